@@ -1,0 +1,22 @@
+"""Finds people in crowds. The public names load on first use, so that scoring and ONNX need no torch."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from .errors import CrowdpedError
+
+if TYPE_CHECKING:
+    from .config import load_config
+    from .inference.detector import Detector
+    from .inference.people import People
+
+__version__ = "0.1.0"
+__all__ = ["CrowdpedError", "Detector", "People", "load_config"]
+
+_HOMES = {"Detector": ".inference.detector", "People": ".inference.people", "load_config": ".config"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)

@@ -1,0 +1,31 @@
+"""An FPN on Detectron2's ResNet or on any timm model."""
+
+from detectron2.config import CfgNode
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, FPN, build_resnet_backbone
+from detectron2.modeling.backbone.fpn import LastLevelMaxPool, LastLevelP6P7
+
+from .timm_backbone import TimmBackbone
+
+
+@BACKBONE_REGISTRY.register()
+def build_crowd_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
+    fpn = cfg.MODEL.FPN
+    if cfg.MODEL.TIMM.NAME:
+        bottom_up = TimmBackbone(
+            name=cfg.MODEL.TIMM.NAME,
+            out_features=fpn.IN_FEATURES,
+            freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT,
+            freeze_norms=cfg.MODEL.RESNETS.NORM == "FrozenBN",
+        )
+    else:
+        bottom_up = build_resnet_backbone(cfg, input_shape)
+    top_blocks = {
+        "none": lambda: None,
+        "p6": LastLevelMaxPool,
+        "p6p7_from_p5": lambda: LastLevelP6P7(fpn.OUT_CHANNELS, fpn.OUT_CHANNELS, "p5"),
+        "p6p7_from_res5": lambda: LastLevelP6P7(bottom_up.output_shape()["res5"].channels, fpn.OUT_CHANNELS, "res5"),
+    }
+    if fpn.TOP_BLOCK not in top_blocks:
+        raise ValueError(f"MODEL.FPN.TOP_BLOCK must be one of {', '.join(top_blocks)}, not {fpn.TOP_BLOCK!r}.")
+    return FPN(bottom_up, fpn.IN_FEATURES, fpn.OUT_CHANNELS, fpn.NORM, top_blocks[fpn.TOP_BLOCK](), fpn.FUSE_TYPE)

@@ -1,0 +1,71 @@
+"""A timm model as a Detectron2 backbone."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.modeling import Backbone
+from torch import Tensor
+
+
+def check_timm_name(name: str) -> None:
+    import timm  # slow to import, and the ResNets do without it
+
+    # timm would also follow "hf-hub:" and "local-dir:" sources, which a model file must not choose.
+    if ":" in name or not timm.is_model(name):
+        raise ValueError(f"timm has no model {name!r}. timm.list_pretrained() lists them.")
+
+
+class TimmBackbone(Backbone):
+    """Names its maps by stride, as the ResNet does: res2 has stride 4, res5 stride 32."""
+
+    def __init__(self, *, name: str, out_features: Sequence[str], freeze_at: int = 0, freeze_norms: bool = True) -> None:
+        """``freeze_at`` n freezes whatever the maps up to stride 2^n depend on."""
+        import timm
+
+        super().__init__()
+        check_timm_name(name)
+        self.name = name
+        # Swin's windows are otherwise laid out for one image size.
+        self._options: dict[str, Any] = {"strict_img_size": False} if name.startswith("swin") else {}
+        self.body: Any = timm.create_model(name, features_only=True, **self._options)
+        strides, channels = self.body.feature_info.reduction(), self.body.feature_info.channels()
+        self._position = {f"res{stride.bit_length() - 1}": position for position, stride in enumerate(strides)}
+        if missing := [feature for feature in out_features if feature not in self._position]:
+            raise ValueError(f"{name} has feature maps with strides {strides}, so the FPN gets no {', '.join(missing)}.")
+        self._out_features = list(out_features)
+        self._out_feature_strides = {feature: strides[self._position[feature]] for feature in out_features}
+        self._out_feature_channels = {feature: channels[self._position[feature]] for feature in out_features}
+        self._channels_last = str(getattr(self.body, "output_fmt", "")).endswith("NHWC")
+        if freeze_norms:
+            timm.layers.freeze_batch_norm_2d(self.body)
+        self._freeze([position for position, stride in enumerate(strides) if stride <= 2**freeze_at])
+
+    @torch.enable_grad()
+    def _freeze(self, early: list[int]) -> None:
+        """Freeze the parameters behind the early maps, and those that no output uses, which would stall DDP."""
+        parameters = list(self.body.parameters())
+        maps = self.body.eval()(torch.zeros(1, 3, 224, 224))
+        self.body.train()
+
+        def reached(positions: list[int]) -> list[bool]:
+            if not positions:
+                return [False] * len(parameters)
+            total = torch.stack([maps[position].sum() for position in positions]).sum()
+            gradients = torch.autograd.grad(total, parameters, retain_graph=True, allow_unused=True)
+            return [gradient is not None for gradient in gradients]
+
+        used = reached([self._position[feature] for feature in self._out_features])
+        for parameter, is_used, is_early in zip(parameters, used, reached(early), strict=True):
+            parameter.requires_grad_(is_used and not is_early)
+
+    def load_pretrained(self) -> None:
+        import timm
+
+        weights = timm.create_model(self.name, pretrained=True, features_only=True, **self._options).state_dict()
+        self.body.load_state_dict({name: weights[name] for name in self.body.state_dict()})
+
+    def forward(self, images: Tensor) -> dict[str, Tensor]:
+        maps = self.body(images)
+        chosen = {feature: maps[self._position[feature]] for feature in self._out_features}
+        return {name: level.permute(0, 3, 1, 2) if self._channels_last else level for name, level in chosen.items()}

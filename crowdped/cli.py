@@ -1,0 +1,42 @@
+"""The ``crowdped`` command."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from . import __version__
+from .errors import CrowdpedError
+
+COMMANDS = ("train", "score")
+
+
+def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
+    command: Any = import_module(f".commands.{name}", __package__)
+    parser.description, parser.epilog = command.__doc__, getattr(command, "EXAMPLES", None)
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.set_defaults(run=command.run)
+    command.add_arguments(parser)
+
+
+def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
+    """With ``command``, the arguments are that subcommand's alone."""
+    if command:
+        parser = argparse.ArgumentParser()
+        _set_up(parser, command)
+    else:
+        parser = argparse.ArgumentParser(prog="crowdped", description="Find people in crowds.")
+        parser.add_argument("--version", action="version", version=__version__)
+        commands = parser.add_subparsers(required=True, metavar="COMMAND")
+        for name in COMMANDS:
+            summary = (import_module(f".commands.{name}", __package__).__doc__ or "").splitlines()[0]
+            _set_up(commands.add_parser(name, help=summary), name)
+    args = parser.parse_args(argv)
+    try:
+        return args.run(args)
+    except (CrowdpedError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130

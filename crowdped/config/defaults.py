@@ -1,0 +1,41 @@
+"""crowdped's config keys, and the Detectron2 defaults that are wrong for crowds."""
+
+import detectron2.config
+import torch
+from detectron2.config import CfgNode
+
+from gbs_e2e import add_gbs_config
+from v2f import add_v2f_config
+
+
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def get_cfg() -> CfgNode:
+    """Detectron2's config with the keys of crowdped and of both model families."""
+    cfg = detectron2.config.get_cfg()
+    add_v2f_config(cfg)
+    add_gbs_config(cfg)
+
+    # A timm model, such as "convnext_tiny", in place of the ResNet. It brings its own weights and pixel statistics.
+    cfg.MODEL.TIMM = CfgNode({"NAME": ""})
+    # The levels above P5: "none", "p6", "p6p7_from_p5" or "p6p7_from_res5".
+    cfg.MODEL.FPN.TOP_BLOCK = "p6"
+
+    # DATASETS.TRAIN and TEST take annotation files as well as names. These say where their images
+    # are, if not in a usual place beside them, and which COCO categories mean a person.
+    cfg.DATASETS.TRAIN_IMAGES = ""
+    cfg.DATASETS.TEST_IMAGES = ""
+    cfg.DATASETS.PERSON_CATEGORIES = ()
+    cfg.INPUT.COLOR_JITTER = 0.0
+
+    cfg.SOLVER.OPTIMIZER = "SGD"  # or "AdamW"
+    cfg.SOLVER.BACKBONE_LR_FACTOR = 1.0
+    cfg.SOLVER.MAX_GRAD_NORM = 0.0  # over the whole model; 0 for no clipping
+    cfg.SOLVER.EMA_DECAY = 0.0  # above 0, a moving average of the weights is what gets scored and saved
+    # The batch size that the schedule is written for. Another scales it by the linear rule; 0 never does.
+    cfg.SOLVER.REFERENCE_BATCH_SIZE = 0
+
+    cfg.MODEL.DEVICE = default_device()
+    return cfg

@@ -1,0 +1,27 @@
+"""The configs that come with the package."""
+
+from difflib import get_close_matches
+from pathlib import Path
+
+from ..errors import CrowdpedError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# Inside the package when installed from a wheel, beside it in a checkout.
+SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def shipped_configs() -> list[str]:
+    """The names of those that describe a whole experiment."""
+    paths = [path.relative_to(SHIPPED) for pattern in ("*/**/*.yaml", "lazy/*.py") for path in SHIPPED.glob(pattern)]
+    return sorted(path.as_posix() for path in paths if not path.stem.startswith("base"))
+
+
+def find_config(name: str | Path) -> Path:
+    """A config file, or a shipped one by a name such as ``mini/v2f``."""
+    shipped = SHIPPED / str(name).removeprefix("configs/")
+    for path in (Path(name).expanduser(), *(Path(f"{shipped}{suffix}") for suffix in ("", ".yaml", ".py"))):
+        if path.is_file():
+            return path
+    similar = get_close_matches(str(name), shipped_configs(), n=3)
+    hint = f"Did you mean {' or '.join(similar)}?" if similar else "`crowdped configs` lists the shipped ones."
+    raise CrowdpedError(f"There is no config {str(name)!r}. {hint}")

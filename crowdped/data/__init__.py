@@ -1,0 +1,1 @@
+"""Annotation and image files. Only catalog, mapper, augmentation and loader need Detectron2."""

@@ -1,0 +1,97 @@
+"""A run's checkpoints: written atomically, read without running code."""
+
+import json
+import logging
+import pickle
+import re
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..errors import CrowdpedError
+from ..files import replacing, write_text
+from ..inference.card import ModelCard
+
+logger = logging.getLogger(__name__)
+
+BEST, FINAL = "model_best.pth", "model_final.pth"
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    try:
+        content = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        raise CrowdpedError(
+            f"{path} is not a plain checkpoint: it is damaged, or holds Python objects, and loading those could run code."
+        ) from None
+    except Exception as error:  # each kind of damage has its own
+        raise CrowdpedError(f"Cannot read the checkpoint {path}: {error or 'it is empty'}") from None
+    if not isinstance(content, dict):
+        raise CrowdpedError(f"{path} holds no weights.")
+    return content if "model" in content else {"model": content}
+
+
+def checkpoint_card(checkpoint: dict[str, Any], path: Path) -> ModelCard:
+    if "crowdped" not in checkpoint:
+        raise CrowdpedError(f"{path} was not trained by crowdped, so it does not say which model it is.")
+    return ModelCard.from_json(checkpoint["crowdped"], path)
+
+
+def write_checkpoint(path: Path, card: ModelCard, content: dict[str, Any]) -> None:
+    buffer = BytesIO()  # written to a full disk, torch.save fails without saying why
+    torch.save(content | {"crowdped": card.to_json()}, buffer)
+    with replacing(path) as scratch:
+        scratch.write_bytes(buffer.getbuffer())
+    logger.info("Saved %s", path)
+
+
+class RunFolder:
+    """The checkpoints in an output folder."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+
+    def holds_a_run(self) -> bool:
+        return any(self.path.glob("model_*.pth"))
+
+    def resumable(self) -> list[Path]:
+        """Newest first. The names give the order, so no other file has to agree with them."""
+        numbered = {int(m[1]): path for path in self.path.glob("*.pth") if (m := re.fullmatch(r"model_(\d+)", path.stem))}
+        paths = [numbered[step] for step in sorted(numbered, reverse=True)]
+        return [self.path / FINAL, *paths] if (self.path / FINAL).exists() else paths
+
+    def read_latest(self) -> tuple[Path, dict[str, Any]] | None:
+        """The good checkpoint that got furthest, or None if training has saved none."""
+        paths, good = self.resumable(), []
+        for path in paths:
+            try:
+                good.append((path, read_checkpoint(path)))
+            except CrowdpedError as error:
+                logger.warning("%s Trying an earlier one.", error)
+                continue
+            if path.name != FINAL:  # a finished run may have been extended, so look at one more
+                break
+        if paths and not good:
+            raise CrowdpedError(f"None of the checkpoints in {self.path} can be read.")
+        return max(good, key=lambda each: each[1].get("iteration", -1), default=None)
+
+    def best_weights(self) -> Path:
+        """The checkpoint with the best validation score or, if it was never scored, the latest."""
+        for path in (self.path / BEST, *self.resumable()):
+            if path.exists():
+                return path
+        raise CrowdpedError(f"{self.path} holds no trained model: there is no model_*.pth in it.")
+
+    def save_progress(self, step: int, final: bool, card: ModelCard, state: dict[str, Any]) -> None:
+        name = FINAL if final else f"model_{step:07d}.pth"
+        write_checkpoint(self.path / name, card, state | {"iteration": step})
+        write_text(self.path / "last_checkpoint", name)  # for Detectron2's own tools
+
+    def drop_metrics_after(self, step: int) -> None:
+        """Remove what steps that will be repeated wrote to ``metrics.json``, and any line that was cut off."""
+        path = self.path / "metrics.json"
+        if path.exists():
+            lines = [line for line in path.read_text().splitlines(keepends=True) if line.endswith("}\n")]
+            write_text(path, "".join(line for line in lines if json.loads(line)["iteration"] <= step))

@@ -1,0 +1,61 @@
+"""The fast path: memory layout, precision and folded norms."""
+
+import ctypes
+import platform
+from copy import deepcopy
+
+import torch
+from torch import nn
+
+from ..backbone.fusion import FoldedConv, fold_frozen_norms
+from ..errors import CrowdpedError
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        device = torch.device(name)
+    except RuntimeError:
+        raise CrowdpedError(f"{name!r} is not a device. Use cpu, cuda or cuda:1, say.") from None
+    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
+        raise CrowdpedError(f"The device is {name}, but this torch sees {torch.cuda.device_count()} GPUs.")
+    return device
+
+
+def compute_dtype(device: torch.device, amp: bool = True) -> torch.dtype:
+    """The fastest precision that the hardware has. An emulated one would be slower than fp32."""
+    if amp and device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0):
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    if amp and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
+        return torch.bfloat16
+    return torch.float32
+
+
+def autocast(device: torch.device, dtype: torch.dtype) -> torch.autocast:
+    return torch.autocast(device.type, None if dtype == torch.float32 else dtype, enabled=dtype != torch.float32)
+
+
+def reuse_freed_memory() -> None:
+    """Ask glibc to keep freed blocks. It otherwise maps each large tensor afresh, and page faults cost a CPU dearly."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        for option in (trim_threshold, mmap_threshold):
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
+def tune_for_training(model: nn.Module, device: torch.device) -> nn.Module:
+    """In place, once the weights are loaded. The state dict keeps its names and values."""
+    if device.type == "cpu":
+        reuse_freed_memory()
+    fold_frozen_norms(model)
+    return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def copy_for_inference(model: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
+    """A copy with norms folded and weights cast once, to run under :func:`autocast`. It cannot be saved."""
+    model = tune_for_training(deepcopy(model), device).eval().requires_grad_(False)
+    for module in model.modules():
+        if isinstance(module, FoldedConv):
+            module.bake(dtype)
+        elif type(module) is nn.Linear or (isinstance(module, nn.Conv2d) and not list(module.children())):
+            module.to(dtype)
+    return model

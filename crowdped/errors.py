@@ -1,0 +1,31 @@
+"""Errors that the user can put right."""
+
+from collections.abc import Iterable
+from importlib.util import find_spec
+
+_HOW_TO_INSTALL = {
+    "detectron2": (
+        "It is not on PyPI. Install it from conda-forge:\n"
+        "    conda install -c conda-forge detectron2\n"
+        "or build it against your torch:\n"
+        "    pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2.git"
+    ),
+}
+
+
+class CrowdpedError(Exception):
+    """The message says what is wrong. The command line prints it without a traceback."""
+
+
+def require(*modules: str) -> None:
+    """Stop, saying how to install it, if one of these packages is missing."""
+    for module in modules:
+        if find_spec(module) is None:
+            advice = _HOW_TO_INSTALL.get(module, f"Install it with `pip install {module}`.")
+            raise CrowdpedError(f"This needs {module}, which is not installed. {advice}")
+
+
+def some_of(items: Iterable[object], shown: int = 5) -> str:
+    """The first few items, and how many more there are."""
+    names = [str(item) for item in items]
+    return ", ".join(names[:shown]) + (f" and {len(names) - shown:,} more" if len(names) > shown else "")

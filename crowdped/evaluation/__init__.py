@@ -1,0 +1,1 @@
+"""Scoring, on NumPy arrays. Only evaluator needs torch and Detectron2."""

@@ -1,0 +1,103 @@
+"""Gaussian negative sampling (§2.1) and Non-target Response Suppression (§2.3)."""
+
+import torch
+from torch import Tensor, nn
+
+from .grid import BatchBoxes, Grid
+
+WEIGHTINGS = ("clip", "softmax", "unnormalised", "none")
+
+
+def overlapping(boxes: Tensor) -> Tensor:
+    """Which of (N, 4) boxes overlap which, each one itself included: (N, N)."""
+    before = (boxes[:, None, 0] < boxes[:, 2]) & (boxes[:, None, 1] < boxes[:, 3])
+    return before & before.transpose(0, 1)
+
+
+def _bell(position: Tensor, centre: Tensor, sigma: Tensor) -> Tensor:
+    # The bound keeps the tails, and products of two, out of the subnormal range, where CPUs crawl.
+    return (-0.5 * ((position - centre) / sigma).square().clamp(max=60)).exp()
+
+
+def response_map(grid: Grid, people: BatchBoxes, centres: Tensor, radius: float, density_norm: bool) -> Tensor:
+    """Eq. 2, summed over each image's people, whose Gaussians stand on their (P, 2) ``centres``: (B, L).
+
+    A Gaussian is a product of one along x and one along y, so a level's sum is a matrix product.
+    """
+    sigma = (people.boxes[:, 2:] - people.boxes[:, :2]) / radius
+    heights = people.membership()
+    if density_norm:
+        heights = heights / (overlapping(people.boxes) & people.same_image()).sum(dim=1).clamp(min=1)
+    levels = []
+    for x, y in grid.axes:
+        along_y = _bell(y, centres[:, 1:], sigma[:, 1:]).T * heights[:, None]
+        levels.append((along_y @ _bell(x, centres[:, :1], sigma[:, :1])).flatten(1))
+    return torch.cat(levels, dim=1)
+
+
+class GaussianSampler(nn.Module):
+    """Chooses the negatives by the response map, and weights their classification loss by it."""
+
+    def __init__(
+        self,
+        *,
+        radius: float = 2.0,
+        density_norm: bool = True,
+        delta_high: float = 0.1,
+        delta_low: float = 0.0,
+        weighting: str = "clip",
+        min_weight: float = 0.1,
+        background_weight: float = 0.3,
+        weight_positives: bool = False,
+    ) -> None:
+        """``add_gbs_config`` describes the arguments."""
+        super().__init__()
+        if weighting not in WEIGHTINGS:
+            raise ValueError(f"WEIGHTING must be one of {', '.join(WEIGHTINGS)}, not {weighting!r}.")
+        self.radius = radius
+        self.density_norm = density_norm
+        self.delta_high = delta_high
+        self.delta_low = delta_low
+        self.weighting = weighting
+        self.min_weight = min_weight
+        self.background_weight = background_weight
+        self.weight_positives = weight_positives
+
+    def response(self, grid: Grid, people: BatchBoxes, centres: Tensor) -> Tensor:
+        return response_map(grid, people, centres, self.radius, self.density_norm)
+
+    def forward(self, response: Tensor, positive: Tensor, ignored: Tensor) -> tuple[Tensor, Tensor]:
+        """The loss weight of every location and the mask of sampled negatives. All are (B, L)."""
+        sampled = ((response > self.delta_high) | (response < self.delta_low)) & ~positive & ~ignored
+        if self.weighting == "none":
+            weight = torch.ones_like(response)
+        elif self.weighting == "softmax":
+            weight = (response - response.max()).exp()
+        else:
+            weight = response.clamp(min=self.min_weight)
+        if self.weighting in ("clip", "softmax"):
+            # A mean of 1 moves the loss between negatives and leaves their balance with the positives.
+            mean = (weight * sampled).sum() / sampled.sum()
+            weight = weight / mean.nan_to_num(1.0).clamp(min=1e-6)
+        of_negatives = weight.where(sampled, self.background_weight) * ~ignored
+        return torch.where(positive, weight if self.weight_positives else 1.0, of_negatives), sampled
+
+
+class ScoreWeighting(nn.Module):
+    """Scales each score by the response that the confident detections raise at its location."""
+
+    def __init__(self, *, confident: float = 0.3, radius: float = 2.0, min_weight: float = 0.1) -> None:
+        super().__init__()
+        self.confident = confident
+        self.radius = radius
+        self.min_weight = min_weight
+
+    def forward(self, scores: Tensor, boxes: Tensor, points: Tensor) -> Tensor:
+        """New scores for one image's (K,) scores, (K, 4) boxes and (K, 2) locations.
+
+        The response is not divided by density, which would mark down everyone in a crowd.
+        """
+        sigma = (boxes[:, 2:] - boxes[:, :2]).clamp(min=1) / self.radius
+        bells = _bell(points[:, None], points, sigma)
+        response = (bells[..., 0] * bells[..., 1] * (scores > self.confident)).sum(dim=1)
+        return scores * response.clamp(self.min_weight, 1.0)

@@ -1,0 +1,99 @@
+"""Which boxes train as whom. Whole batches at once, with no host-device synchronisation."""
+
+from collections.abc import Sequence
+
+import torch
+from detectron2.utils.events import get_event_storage
+from torch import Tensor
+
+from .boxes import area, covered_share, iou
+
+IGNORED_SHARE = 0.5
+# Overlaps held at once. A CPU is fastest when they fit its cache, a GPU when kernels are few.
+_CPU_BLOCK, _GPU_BLOCK = 2**20, 2**26
+
+
+def _blocks(regions: Tensor, num_boxes: int) -> tuple[Tensor, ...]:
+    limit = _GPU_BLOCK if regions.is_cuda else _CPU_BLOCK
+    return regions[:, :, None].split(max(1, limit // (len(regions) * max(1, num_boxes))), dim=1)
+
+
+def _by_coordinate(boxes: Tensor) -> Tensor:
+    """The same boxes with each coordinate contiguous in memory, so that arithmetic on it vectorises."""
+    return boxes.transpose(-1, -2).contiguous().transpose(-1, -2).unsqueeze(-3)
+
+
+def match_boxes(boxes: Tensor, people: Tensor) -> tuple[Tensor, Tensor]:
+    """The highest IoU of each of (B, R, 4) boxes with (B, N, 4) people, and that person's index."""
+    overlap, person = iou(boxes[:, :, None], people[:, None]).max(dim=2)
+    return overlap, person
+
+
+def match_anchors(anchors: Tensor, people: Tensor, thresholds: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
+    """Faster R-CNN's anchor labels, in memory that does not grow with the crowd.
+
+    Args:
+        anchors: (A, 4).
+        people: (B, N, 4), padded with empty boxes.
+        thresholds: anchors below the first IoU are negative; those from the second on, and
+            each person's best, are positive.
+
+    Returns:
+        The person, the positive mask and the negative mask, each (B, A).
+    """
+    best = anchors.new_zeros(len(people), len(anchors))
+    person = torch.zeros_like(best, dtype=torch.long)
+    someones_best = torch.zeros_like(best, dtype=torch.bool)
+    columns, first = _by_coordinate(anchors), 0
+    for block in _blocks(people, len(anchors)):
+        overlap = iou(block, columns)
+        someones_best |= (overlap >= overlap.amax(dim=2, keepdim=True).clamp(min=1e-9)).any(dim=1)
+        value, index = overlap.max(dim=1)
+        person = torch.where(value > best, index + first, person)
+        best = torch.maximum(best, value)
+        first += block.shape[1]
+    positive = (best >= thresholds[1]) | someones_best
+    return person, positive, (best < thresholds[0]) & ~positive
+
+
+def in_ignore_region(boxes: Tensor, regions: Tensor) -> Tensor:
+    """Whether each of (B, R, 4) or (R, 4) boxes lies mostly inside one of (B, M, 4) regions: (B, R)."""
+    columns = _by_coordinate(boxes)
+    inside = torch.zeros(len(regions), boxes.shape[-2], dtype=torch.bool, device=boxes.device)
+    for block in _blocks(regions, boxes.shape[-2]):
+        inside |= (covered_share(columns, block) > IGNORED_SHARE).any(dim=1)
+    return inside
+
+
+def label_boxes(boxes: Tensor, people: Tensor, ignore: Tensor, threshold: float) -> tuple[Tensor, Tensor, Tensor]:
+    """The person, positive mask and negative mask of (B, R, 4) RoIs. Padding and ignored RoIs are neither."""
+    overlap, person = match_boxes(boxes, people)
+    positive = overlap >= threshold
+    return person, positive, ~positive & (area(boxes) > 0) & ~in_ignore_region(boxes, ignore)
+
+
+def sample_boxes(
+    positive: Tensor, negative: Tensor, count: int, positive_fraction: float, keep_ratio: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Draw up to ``count`` boxes an image at random from (B, R) masks.
+
+    Negatives fill the room that positives leave or, with ``keep_ratio``, only their own share.
+
+    Returns:
+        The index, the positive mask and the mask of the slots in use, each (B, min(count, R)).
+    """
+    count = min(count, positive.shape[1])
+    draw = 1 + torch.rand(positive.shape, device=positive.device)
+    key, index = (draw * positive).topk(max(1, int(count * positive_fraction)))
+    chosen = torch.zeros_like(positive).scatter_(1, index, key > 0)
+    key, index = (draw * negative + 3 * chosen).topk(count)
+    is_positive, used = key > 2, key > 0
+    if keep_ratio:
+        wanted = (is_positive.sum(dim=1, keepdim=True) / positive_fraction).round()
+        used &= torch.arange(count, device=key.device) < wanted
+    return index, is_positive, used
+
+
+def log_samples(name: str, positive: Tensor, used: Tensor) -> None:
+    positives, total = (torch.stack([positive.sum(), used.sum()]) / len(used)).tolist()
+    get_event_storage().put_scalars(**{f"{name}/positives": positives, f"{name}/negatives": total - positives})

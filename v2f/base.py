@@ -1,0 +1,123 @@
+"""What the meta-architectures share: the input and output contract."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol
+
+import torch
+from detectron2.modeling import Backbone
+from detectron2.structures import Boxes, ImageList, Instances
+from torch import Tensor, nn
+
+from .boxes import suppress
+from .pyramid import Pyramid
+
+Batch = Sequence[Mapping[str, Any]]
+Features = Mapping[str, Tensor]
+Losses = dict[str, Tensor]
+Candidates = tuple[Tensor, Tensor]  # detached (B, K, 4) boxes before NMS, and their (B, K) logits
+
+
+class FirstStage(Protocol):
+    """A detector that can stand in front of the FEN. It need not inherit from anything here."""
+
+    backbone: Backbone
+    uses_nms: bool
+
+    def preprocess_image(self, batched_inputs: Batch) -> ImageList: ...
+
+    def losses(
+        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
+    ) -> tuple[Losses, Candidates]:
+        """Learn ``gt_boxes``. The targets and each image's (M, 4) ignore regions may be on the CPU."""
+
+    def propose(self, images: ImageList, features: Features) -> list[Instances]:
+        """``pred_boxes`` and ``scores`` above the score threshold, before NMS."""
+
+    def suppress(self, found: Instances, boxes: Tensor) -> Instances:
+        """Keep one detection for each person, judging overlap by ``boxes``."""
+
+
+def read_targets(batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
+    """Each sample's people and ignore regions."""
+    none = Boxes(torch.zeros(0, 4))
+    return [x["instances"] for x in batched_inputs], [x.get("ignore_boxes", none).tensor for x in batched_inputs]
+
+
+def to_original_size(results: Sequence[Instances], batched_inputs: Batch) -> list[dict[str, Instances]]:
+    """Scale both boxes to each input's ``height`` and ``width``. Only the visible one is clipped."""
+    outputs = []
+    for found, sample in zip(results, batched_inputs, strict=True):
+        height, width = found.image_size
+        size = (sample.get("height", height), sample.get("width", width))
+        output = Instances(size, **found.get_fields(), pred_classes=torch.zeros_like(found.scores, dtype=torch.long))
+        for name in {"pred_boxes", "pred_visible_boxes"} & output.get_fields().keys():
+            output.set(name, output.get(name).clone())
+            output.get(name).scale(size[1] / width, size[0] / height)
+        if output.has("pred_visible_boxes"):
+            output.pred_visible_boxes.clip(size)
+        outputs.append({"instances": output})
+    return outputs
+
+
+def check_box_kind(name: str, value: str) -> str:
+    if value not in ("visible", "full"):
+        raise ValueError(f'{name} must be "visible" or "full", not {value!r}.')
+    return value
+
+
+class NMSDetector(nn.Module):
+    """A :class:`FirstStage` that ends in NMS and is also a meta-architecture of its own."""
+
+    uses_nms = True
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+        nms_threshold: float = 0.5,
+        max_detections: int = 1000,
+        nms_on: str = "visible",
+    ) -> None:
+        super().__init__()
+        self.backbone = backbone
+        self.nms_threshold = nms_threshold
+        self.max_detections = max_detections
+        self.nms_on = check_box_kind("NMS_ON", nms_on)
+        self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
+        self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
+
+    def losses(
+        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
+    ) -> tuple[Losses, Candidates]:
+        raise NotImplementedError
+
+    def propose(self, images: ImageList, features: Features) -> list[Instances]:
+        raise NotImplementedError
+
+    def preprocess_image(self, batched_inputs: Batch) -> ImageList:
+        pixels = [x["image"].to(self.pixel_mean.device, non_blocking=True) for x in batched_inputs]
+        images = ImageList.from_tensors(
+            [(image - self.pixel_mean) / self.pixel_std for image in pixels], self.backbone.size_divisibility
+        )
+        return images.to(memory_format=torch.channels_last)
+
+    def suppress(self, found: Instances, boxes: Tensor) -> Instances:
+        return suppress(found, boxes, self.nms_threshold, self.max_detections)
+
+    def detect(self, images: ImageList) -> list[Instances]:
+        """The people in each normalised image, in its own pixels."""
+        results = []
+        for found in self.propose(images, Pyramid(self.backbone(images.tensor))):
+            on_visible = self.nms_on == "visible" and found.has("pred_visible_boxes")
+            results.append(self.suppress(found, (found.pred_visible_boxes if on_visible else found.pred_boxes).tensor))
+        return results
+
+    def forward(self, batched_inputs: Batch) -> Losses | list[dict[str, Instances]]:
+        images = self.preprocess_image(batched_inputs)
+        if self.training:
+            return self.losses(images, Pyramid(self.backbone(images.tensor)), *read_targets(batched_inputs))[0]
+        return to_original_size(self.detect(images), batched_inputs)

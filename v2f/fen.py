@@ -1,0 +1,94 @@
+"""The Full body Estimation Network (§4.1) and its training samples (§4.3)."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling.box_regression import Box2BoxTransform
+from torch import Tensor, nn
+
+from .assignment import label_boxes, log_samples, sample_boxes
+from .base import Features, Losses
+from .boxes import regression_loss
+from .epm import PartAwareModule
+from .pooler import PyramidPooler
+from .roi_heads import OutputLayer, box_head_from_config
+
+
+class FullBodyEstimator(nn.Module):
+    """Estimates a full box from the features inside a visible box, whichever detector found it."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        pooler: PyramidPooler,
+        box_head: nn.Module,
+        box2box_transform: Box2BoxTransform,
+        epm: PartAwareModule | None = None,
+        smooth_l1_beta: float = 1.0,
+        loss_weight: float = 0.3,
+        batch_size_per_image: int = 1000,
+        positive_fraction: float = 0.9,
+        iou_threshold: float = 0.5,
+    ) -> None:
+        super().__init__()
+        self.pooler = pooler
+        self.box_head = box_head
+        self.box2box_transform = box2box_transform
+        self.epm = epm
+        self.smooth_l1_beta = smooth_l1_beta
+        self.loss_weight = loss_weight
+        self.batch_size_per_image = batch_size_per_image
+        self.positive_fraction = positive_fraction
+        self.iou_threshold = iou_threshold
+        self.dim: int = self.box_head.output_shape.channels  # type: ignore[union-attr]
+        self.bbox_pred = OutputLayer(self.dim, 4, std=0.001)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
+        fen, epm = cfg.MODEL.V2F.FEN, cfg.MODEL.V2F.EPM
+        arguments = box_head_from_config(cfg, input_shape)
+        if epm.ENABLED:
+            dim = arguments["box_head"].output_shape.channels
+            arguments["epm"] = PartAwareModule(dim=dim, labels=epm.LABELS, loss_weight=epm.LOSS_WEIGHT)
+        return arguments | {
+            "loss_weight": fen.LOSS_WEIGHT,
+            "batch_size_per_image": fen.BATCH_SIZE_PER_IMAGE,
+            "positive_fraction": fen.POSITIVE_FRACTION,
+            "iou_threshold": fen.IOU_THRESHOLD,
+        }
+
+    def forward(self, features: Features, visible: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        """The (R, 4) full boxes of (R, 4) visible ones, and the (R, dim) features they came from."""
+        hidden = self.box_head(self.pooler(features, visible, image))
+        return self.box2box_transform.apply_deltas(self.bbox_pred(hidden), visible), hidden
+
+    def losses(self, features: Features, detected: Tensor, visible: Tensor, full: Tensor, ignore: Tensor) -> Losses:
+        """Assign detected visible box → true visible box → true full box.
+
+        Args:
+            detected: (B, K, 4), the VDN's boxes before NMS.
+            visible, full: (B, N, 4), the truth.
+            ignore: (B, M, 4).
+        """
+        boxes = torch.cat([detected, visible], dim=1)
+        person, positive, negative = label_boxes(boxes, visible, ignore, self.iou_threshold)
+        index, positive, used = sample_boxes(
+            positive, negative, self.batch_size_per_image, self.positive_fraction, keep_ratio=True
+        )
+        log_samples("fen", positive, used)
+        image, slot = used.nonzero(as_tuple=True)
+        index, positive = index[image, slot], positive[image, slot]
+        boxes, wanted = boxes[image, index], full[image, person[image, index]]
+
+        hidden = self.box_head(self.pooler(features, boxes, image))
+        loss = regression_loss(
+            self.bbox_pred(hidden), boxes, wanted, positive, self.box2box_transform, self.smooth_l1_beta
+        )
+        losses = {"loss_fen": self.loss_weight * loss / max(len(boxes), 1)}
+        if self.epm is not None:
+            losses["loss_epm"] = self.epm.loss(hidden, boxes, wanted, positive)
+        return losses

@@ -1,0 +1,35 @@
+"""The paper's Table 9: what the model would score if one of its stages were perfect."""
+
+from detectron2.structures import Boxes, Instances
+from torch import Tensor
+
+from .assignment import match_boxes
+from .base import Features, FirstStage
+from .boxes import iou, pad_boxes
+
+ORACLES = ("P-VDN", "P-VDN+NMS", "P-FEN")
+
+
+def true_visible_boxes(
+    detector: FirstStage, features: Features, image: int, found: Instances, truth: Instances
+) -> Instances:
+    """The true visible boxes as detections, with the scores that the VDN gives them.
+
+    A dense detector cannot score a given box. It lends the best score among its boxes that match.
+    """
+    boxes = truth.gt_boxes.tensor.to(found.scores.device)
+    if hasattr(detector, "score_boxes"):
+        scores = detector.score_boxes(features, boxes, image)
+    elif len(found):
+        scores = (found.scores * (iou(boxes[:, None], found.pred_boxes.tensor) >= 0.5)).amax(dim=1)
+    else:
+        scores = boxes.new_zeros(len(boxes))
+    return Instances(found.image_size, pred_boxes=Boxes(boxes), scores=scores)
+
+
+def true_full_boxes(found: Instances, truth: Instances, iou_threshold: float) -> Tensor:
+    """The full box that training would assign to each detection. One that matches nobody keeps the FEN's."""
+    estimated = found.pred_boxes.tensor
+    visible, full = (pad_boxes([boxes.tensor], estimated.device) for boxes in (truth.gt_boxes, truth.gt_full_boxes))
+    overlap, person = match_boxes(found.pred_visible_boxes.tensor[None], visible)
+    return full[0, person[0]].where(overlap[0, :, None] >= iou_threshold, estimated)

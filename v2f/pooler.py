@@ -1,0 +1,94 @@
+"""RoIAlign over a feature pyramid."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from torch import Tensor, nn
+from torchvision.ops import roi_align
+
+from .boxes import area
+from .pyramid import Pyramid
+
+CANONICAL_SIZE, CANONICAL_LEVEL = 224, 4  # FPN's Eq. 1
+
+
+class PyramidPooler(nn.Module):
+    """Gives the values of Detectron2's ``ROIPooler`` with ROIAlignV2.
+
+    torchvision's kernel wants fp32 maps with channels first, one level at a time. Reading
+    whole channel vectors from one table is several times faster and needs no conversion.
+    """
+
+    @configurable
+    def __init__(
+        self, *, in_features: Sequence[str], strides: Sequence[int], resolution: int = 7, sampling_ratio: int = 2
+    ) -> None:
+        super().__init__()
+        if sampling_ratio < 1:
+            raise ValueError(f"POOLER_SAMPLING_RATIO must be at least 1, not {sampling_ratio}.")
+        if any(coarse != 2 * fine for fine, coarse in zip(strides, strides[1:], strict=False)):
+            raise ValueError(f"Each pooled level must have twice the stride of the one before, not {list(strides)}.")
+        self.in_features = list(in_features)
+        self.strides = list(strides)
+        self.resolution = resolution
+        self.sampling_ratio = sampling_ratio
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
+        head, names = cfg.MODEL.ROI_BOX_HEAD, cfg.MODEL.ROI_HEADS.IN_FEATURES
+        if head.POOLER_TYPE != "ROIAlignV2":
+            raise ValueError(f"POOLER_TYPE must be ROIAlignV2, not {head.POOLER_TYPE}.")
+        return {
+            "in_features": names,
+            "strides": [input_shape[name].stride for name in names],
+            "resolution": head.POOLER_RESOLUTION,
+            "sampling_ratio": head.POOLER_SAMPLING_RATIO,
+        }
+
+    def forward(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor) -> Tensor:
+        """Pool (R, 4) boxes, each from the image that (R,) ``image`` names, into (R, C, size, size)."""
+        boxes = boxes.detach().nan_to_num(0.0, 0.0, 0.0)  # a diverged model must reach the loss check
+        finest = int(math.log2(self.strides[0]))
+        level = torch.floor(CANONICAL_LEVEL - finest + torch.log2(area(boxes).clamp(min=1).sqrt() / CANONICAL_SIZE))
+        level = level.clamp(0, len(self.strides) - 1).long()
+        if torch.jit.is_tracing():
+            return self._pool_with_onnx_operator(features, boxes, image, level)
+
+        pyramid = Pyramid.of(features)
+        first, height, width = pyramid.layout(self.in_features)[level].unbind(1)
+        corners = (boxes / (self.strides[0] * 2**level)[:, None] - 0.5).view(-1, 2, 2)
+        cell, share = self._taps(corners[:, 0], corners[:, 1], torch.stack([width, height], dim=1))
+        row = (first + image * height * width)[:, None, None] + cell[:, 1] * width[:, None, None]
+        index = row[:, :, None, :, None] + cell[:, 0, None, :, None, :]
+        weight = share[:, 1, :, None, :, None] * share[:, 0, None, :, None, :]
+        pooled = pyramid.blend(index.flatten(3).flatten(0, 2), weight.flatten(3).flatten(0, 2))
+        return pooled.unflatten(0, (len(boxes), self.resolution, self.resolution)).permute(0, 3, 1, 2)
+
+    def _taps(self, start: Tensor, end: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
+        """The cells that each bin reads along x and along y, and their weights: (R, 2, bins, taps) each."""
+        samples = self.resolution * self.sampling_ratio
+        along = (torch.arange(samples, device=start.device) + 0.5) / samples
+        position, last = start[..., None] + along * (end - start)[..., None], size[..., None] - 1
+        on_map = ((position >= -1) & (position <= last + 1)) / self.sampling_ratio
+        position = torch.minimum(position.clamp(min=0), last)
+        low = position.long()
+        fraction = position - low
+        cell = torch.stack([low, torch.minimum(low + 1, last)], dim=-1)
+        share = torch.stack([1 - fraction, fraction], dim=-1) * on_map[..., None]
+        shape = (len(start), 2, self.resolution, 2 * self.sampling_ratio)
+        return cell.view(shape), share.view(shape)
+
+    def _pool_with_onnx_operator(
+        self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor
+    ) -> Tensor:
+        rois = torch.cat([image[:, None].to(boxes.dtype), boxes], dim=1)
+        members = [(level == number).nonzero()[:, 0] for number in range(len(self.strides))]
+        pooled = [
+            roi_align(features[name], rois[member], self.resolution, 1 / stride, self.sampling_ratio, aligned=True)
+            for name, stride, member in zip(self.in_features, self.strides, members, strict=True)
+        ]
+        return torch.cat(pooled)[torch.cat(members).argsort()]

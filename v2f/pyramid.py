@@ -1,0 +1,57 @@
+"""A feature pyramid as one table, so that any set of locations on any level is a single look-up."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+class Pyramid(dict[str, Tensor]):
+    """A backbone's (B, C, H, W) maps by name, all with the same C."""
+
+    @classmethod
+    def of(cls, features: Mapping[str, Tensor]) -> "Pyramid":
+        return features if isinstance(features, cls) else cls(features)
+
+    @cached_property
+    def rows(self) -> Tensor:
+        """(locations, C), by level, image, y and x. Built once and shared by every head."""
+        return torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in self.values()])
+
+    def layout(self, names: Sequence[str]) -> Tensor:
+        """The first row, height and width of each named level: (len(names), 3)."""
+        table, first = {}, 0
+        for name, level in self.items():
+            images, _, height, width = level.shape
+            table[name] = (first, height, width)
+            first += images * height * width
+        return torch.tensor([table[name] for name in names]).to(self.rows.device, non_blocking=True)
+
+    def blend(self, index: Tensor, weight: Tensor) -> Tensor:
+        """Weighted sums of rows: (M, T) indices and weights give (M, C)."""
+        return _Blend.apply(self.rows, index, weight.to(self.rows.dtype))
+
+
+class _Blend(torch.autograd.Function):
+    """``embedding_bag`` whose backward pass is the transposed bag: faster than its own, and repeatable."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, index: Tensor, weight: Tensor) -> Tensor:
+        ctx.save_for_backward(index, weight)
+        ctx.num_rows = len(rows)
+        return F.embedding_bag(index, rows.detach(), per_sample_weights=weight, mode="sum")
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
+        index, weight = ctx.saved_tensors
+        if not len(index):
+            return grad.new_zeros(ctx.num_rows, grad.shape[1]), None, None
+        row, order = index.flatten().int().sort(stable=True)
+        starts = torch.searchsorted(row, torch.arange(ctx.num_rows, device=row.device, dtype=row.dtype))
+        summed = F.embedding_bag(
+            order // index.shape[1], grad.contiguous(), starts, per_sample_weights=weight.flatten()[order], mode="sum"
+        )
+        return summed, None, None

@@ -1,0 +1,144 @@
+"""V2F-Net: detect the visible box, suppress on it, then estimate the full body."""
+
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone
+from detectron2.structures import Boxes, ImageList, Instances
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .base import Batch, Features, FirstStage, Losses, check_box_kind, read_targets, to_original_size
+from .boxes import pad_boxes
+from .fen import FullBodyEstimator
+from .oracle import ORACLES, true_full_boxes, true_visible_boxes
+from .pyramid import Pyramid
+from .rescorer import NeighbourRescorer
+from .roi_heads import flatten_boxes
+
+
+@META_ARCH_REGISTRY.register()
+class V2FNet(nn.Module):
+    """Any :class:`FirstStage` as the VDN, followed by the FEN.
+
+    A training sample has ``image``, ``instances`` with ``gt_boxes`` (full) and
+    ``gt_visible_boxes``, and optionally ``ignore_boxes``. The output's ``instances`` have
+    ``pred_boxes`` (full, never clipped), ``pred_visible_boxes``, ``scores`` and ``pred_classes``.
+    """
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        detector: FirstStage,
+        fen: FullBodyEstimator,
+        rescorer: NeighbourRescorer | None = None,
+        detect: str = "visible",
+        nms_on: str = "visible",
+        oracle: str = "",
+        output_part_scores: bool = False,
+    ) -> None:
+        """``add_v2f_config`` describes the arguments."""
+        super().__init__()
+        self.needs_visible_boxes = check_box_kind("DETECT", detect) == "visible"
+        self.nms_after_fen = check_box_kind("NMS_ON", nms_on) == "full" and self.needs_visible_boxes
+        if oracle and (oracle not in ORACLES or not self.needs_visible_boxes):
+            raise ValueError(f"ORACLE must be one of {', '.join(ORACLES)}, on a model that detects visible boxes.")
+        if rescorer is not None and detector.uses_nms:
+            raise ValueError("The rescorer learns from a detector's final boxes, so it needs one without NMS.")
+        if output_part_scores and fen.epm is None:
+            raise ValueError("Part scores come from the EPM, which this model does not have.")
+        self.detector = detector
+        self.fen = fen
+        self.rescorer = rescorer
+        self.oracle = oracle
+        self.output_part_scores = output_part_scores
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        v2f = cfg.MODEL.V2F
+        detector = META_ARCH_REGISTRY.get(v2f.DETECTOR)(cfg)
+        fen = FullBodyEstimator(cfg, detector.backbone.output_shape())
+        rescorer = {key.lower(): value for key, value in v2f.RESCORER.items()}
+        return {
+            "detector": detector,
+            "fen": fen,
+            "rescorer": NeighbourRescorer(in_dim=fen.dim, **rescorer) if rescorer.pop("enabled") else None,
+            "detect": v2f.DETECT,
+            "nms_on": v2f.NMS_ON,
+            "oracle": v2f.ORACLE,
+            "output_part_scores": v2f.EPM.OUTPUT_SCORES,
+        }
+
+    @property
+    def backbone(self) -> Backbone:
+        return self.detector.backbone
+
+    def forward(self, batched_inputs: Batch) -> Losses | list[dict[str, Instances]]:
+        images = self.detector.preprocess_image(batched_inputs)
+        if self.training:
+            return self._losses(images, *self._detector_targets(batched_inputs))
+        truth = self._detector_targets(batched_inputs)[0] if self.oracle else None
+        return to_original_size(self.detect(images, truth), batched_inputs)
+
+    def _detector_targets(self, batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
+        """Put the box to detect in ``gt_boxes``. A person with an empty one becomes an ignore region."""
+        targets, regions = [], []
+        for people, ignore in zip(*read_targets(batched_inputs), strict=True):
+            boxes = people.gt_visible_boxes if self.needs_visible_boxes else people.gt_boxes
+            seen = boxes.nonempty()
+            targets.append(Instances(people.image_size, gt_boxes=boxes[seen], gt_full_boxes=people.gt_boxes[seen]))
+            regions.append(torch.cat([ignore.to(seen.device), people.gt_boxes.tensor[~seen]]))
+        return targets, regions
+
+    def _losses(self, images: ImageList, targets: list[Instances], ignore: list[Tensor]) -> Losses:
+        features = Pyramid(self.backbone(images.tensor))
+        losses, (boxes, logits) = self.detector.losses(images, features, targets, ignore)
+        truth = (
+            pad_boxes([target.gt_boxes.tensor for target in targets], boxes.device),
+            pad_boxes([target.gt_full_boxes.tensor for target in targets], boxes.device),
+            pad_boxes(ignore, boxes.device),
+        )
+        losses |= self.fen.losses(features, boxes, *truth)
+        if self.rescorer is not None:
+            count = self.rescorer.candidates_per_image
+            boxes, logits = boxes[:, :count], logits[:, :count]
+            full, hidden = self.fen(features, *flatten_boxes(boxes))
+            full = full.detach().view_as(boxes)
+            logits = self.rescorer(hidden.unflatten(0, logits.shape), logits, boxes, full)
+            losses["loss_rescore"] = self.rescorer.loss(logits, boxes, full, *truth)
+        return losses
+
+    def detect(self, images: ImageList, truth: list[Instances] | None = None) -> list[Instances]:
+        """The people in each normalised image, in its own pixels. Only an oracle takes ``truth``."""
+        features = Pyramid(self.backbone(images.tensor))
+        results = []
+        for image, found in enumerate(self.detector.propose(images, features)):
+            if truth and self.oracle != "P-FEN":
+                found = true_visible_boxes(self.detector, features, image, found, truth[image])
+            if not self.nms_after_fen and self.oracle != "P-VDN+NMS":
+                found = self.detector.suppress(found, found.pred_boxes.tensor)
+            found = self._estimate(features, image, found)
+            if truth and self.oracle == "P-FEN":
+                found.pred_boxes = Boxes(true_full_boxes(found, truth[image], self.fen.iou_threshold))
+            if self.nms_after_fen and self.oracle != "P-VDN+NMS":
+                found = self.detector.suppress(found, found.pred_boxes.tensor)
+            results.append(found)
+        return results
+
+    def _estimate(self, features: Features, image: int, found: Instances) -> Instances:
+        # One spare, empty box: ONNX Runtime cannot run these layers on an image with nobody in it.
+        boxes = F.pad(found.pred_boxes.tensor, (0, 0, 0, 1))
+        full, hidden = self.fen(features, boxes, torch.full_like(boxes[:, 0], image, dtype=torch.long))
+        result = Instances(found.image_size, pred_boxes=Boxes(full), scores=F.pad(found.scores, (0, 1)))
+        if self.needs_visible_boxes:
+            result.pred_visible_boxes = Boxes(boxes)
+        if self.output_part_scores and self.fen.epm is not None:
+            result.pred_part_scores = self.fen.epm(hidden).sigmoid()
+        if self.rescorer is None:
+            return result[:-1]
+        logits = torch.logit(result.scores, eps=1e-6)
+        result.scores = self.rescorer(hidden[None], logits[None], boxes[None], full[None])[0].sigmoid()
+        order = torch.cat([result.scores[:-1], result.scores[-1:] - 2]).argsort(descending=True)
+        return result[order[:-1]]
