@@ -9,7 +9,7 @@ from typing import Any
 from . import __version__
 from .errors import CrowdpedError
 
-COMMANDS = ("train", "score")
+COMMANDS = ("train", "predict", "score", "report", "export", "browse", "compose", "configs", "demo")
 
 
 def _set_up(parser: argparse.ArgumentParser, name: str) -> None:

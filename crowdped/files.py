@@ -49,7 +49,9 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
     with opened(path) as file:
         for number, line in enumerate(iter(lambda: file.readline(limits.MAX_LINE_CHARACTERS + 1), ""), start=1):
             if len(line) > limits.MAX_LINE_CHARACTERS:
-                raise CrowdpedError(f"{path}, line {number}: over the limit of {limits.MAX_LINE_CHARACTERS:,} characters.")
+                raise CrowdpedError(
+                    f"{path}, line {number}: over the limit of {limits.MAX_LINE_CHARACTERS:,} characters."
+                )
             if line := line.strip("\ufeff \t\r\n"):  # joined files have a byte-order mark on a later line
                 yield number, _parse(line, path, number)
 

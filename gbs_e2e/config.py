@@ -10,6 +10,7 @@ def add_gbs_config(cfg: CfgNode) -> None:
     base.NUM_CONVS = 4
     base.NORM_GROUPS = 32
     base.MAX_FILTER = False  # DeFCN's 3D max filter
+    base.PEAK_GATE = False  # not in DeFCN: a max filter on the scores, which works on short schedules too
     # "hungarian"; "argmax", which drops a person on a collision; or "settled", which does not.
     base.MATCHER = "hungarian"
     base.QUALITY_ALPHA = 0.8  # quality = score^(1 - alpha) × IoU^alpha

@@ -68,6 +68,7 @@ class OneToOneDetector(nn.Module):
             num_convs=base.NUM_CONVS,
             norm_groups=base.NORM_GROUPS,
             max_filter=base.MAX_FILTER,
+            peak_gate=base.PEAK_GATE,
         )
         weighting = ScoreWeighting(
             confident=gbs.SCORE_WEIGHTING.CONFIDENT, radius=gbs.SAMPLER.RADIUS, min_weight=gbs.SAMPLER.MIN_WEIGHT
@@ -111,7 +112,9 @@ class OneToOneDetector(nn.Module):
         images = self.preprocess_image(batched_inputs)
         predictions = self.predict(self.backbone(images.tensor))
         boxes = [x["instances"].gt_boxes.tensor for x in batched_inputs]
-        return predictions, self.criterion.assign(predictions, boxes, _ignore_regions(batched_inputs), images.image_sizes)
+        return predictions, self.criterion.assign(
+            predictions, boxes, _ignore_regions(batched_inputs), images.image_sizes
+        )
 
     def losses(
         self, images: ImageList, features: Mapping[str, Tensor], targets: list[Instances], ignore: list[Tensor]

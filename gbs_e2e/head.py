@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from .grid import Grid
 from .max_filter import MaxFilter
+from .peak_gate import PeakGate
 
 _PRIOR = 0.01
 _MAX_LOG_DISTANCE = 8.0
@@ -40,6 +41,17 @@ def decode_boxes(raw: Tensor, grid: Grid) -> Tensor:
     return torch.cat([torch.minimum(start, end), torch.maximum(start, end)], dim=-1)
 
 
+class ScoreConv(nn.Conv2d):
+    """Stays in fp32 under autocast. In 16 bits, neighbouring locations would tie."""
+
+    def __init__(self, channels: int) -> None:
+        super().__init__(channels, 1, 3, padding=1)
+
+    def forward(self, input: Tensor) -> Tensor:
+        with torch.autocast(input.device.type, enabled=False):
+            return super().forward(input.float())
+
+
 def _tower(channels: int, num_convs: int, norm_groups: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for _ in range(num_convs):
@@ -55,16 +67,24 @@ class OneToOneHead(nn.Module):
     """A classification and a regression tower, shared by all levels."""
 
     def __init__(
-        self, *, channels: int, strides: Sequence[int], num_convs: int = 4, norm_groups: int = 32, max_filter: bool = False
+        self,
+        *,
+        channels: int,
+        strides: Sequence[int],
+        num_convs: int = 4,
+        norm_groups: int = 32,
+        max_filter: bool = False,
+        peak_gate: bool = False,
     ) -> None:
         super().__init__()
         self.strides = list(strides)
         self.cls_subnet = _tower(channels, num_convs, norm_groups)
         self.bbox_subnet = _tower(channels, num_convs, norm_groups)
-        self.cls_score = nn.Conv2d(channels, 1, 3, padding=1)
+        self.cls_score = ScoreConv(channels)
         self.bbox_pred = nn.Conv2d(channels, 4, 3, padding=1)
         self.scales = nn.Parameter(torch.ones(len(self.strides)))
         self.max_filter = MaxFilter(channels, norm_groups) if max_filter else None
+        self.peak_gate = PeakGate(channels) if peak_gate else None
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d) and layer.bias is not None:
                 nn.init.normal_(layer.weight, std=0.01)
@@ -72,9 +92,14 @@ class OneToOneHead(nn.Module):
 
     def forward(self, levels: Sequence[Tensor]) -> Predictions:
         grid = Grid([level.shape[-2:] for level in levels], self.strides, levels[0].device)
-        logits = unfiltered = _flatten([self.cls_score(self.cls_subnet(level)) for level in levels])[..., 0]
+        scores = [self.cls_score(self.cls_subnet(level)) for level in levels]
+        logits = unfiltered = _flatten(scores)[..., 0]
         box_features = [self.bbox_subnet(level) for level in levels]
         raw = _flatten([self.bbox_pred(level).float() * self.scales[i] for i, level in enumerate(box_features)])
         if self.max_filter is not None:
-            logits = logit_of_product(unfiltered, _flatten(self.max_filter(box_features))[..., 0])
+            filters = self.max_filter(box_features)
+            scores = [logit_of_product(a, b.float()) for a, b in zip(scores, filters, strict=True)]
+            logits = _flatten(scores)[..., 0]
+        if self.peak_gate is not None:
+            logits = logit_of_product(logits, _flatten(self.peak_gate(scores, box_features))[..., 0])
         return Predictions(grid, logits, unfiltered, decode_boxes(raw, grid))

@@ -17,7 +17,9 @@ def _centre_and_size(boxes: Tensor) -> tuple[Tensor, Tensor]:
     return (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]).clamp(min=1)
 
 
-def one_to_one_targets(scores: Tensor, visible: Tensor, full: Tensor, true_visible: Tensor, true_full: Tensor) -> Tensor:
+def one_to_one_targets(
+    scores: Tensor, visible: Tensor, full: Tensor, true_visible: Tensor, true_full: Tensor
+) -> Tensor:
     """For each person, one of the (B, K) candidates gets its full box's IoU as its target; the rest get 0.
 
     A candidate competes only for the person whom both its boxes fit best, so no two people pick the same one.
@@ -83,7 +85,12 @@ class NeighbourRescorer(nn.Module):
         (my_centre, my_size), (their_centre, their_size) = _centre_and_size(my_full), _centre_and_size(their_full)
         their_logits = take(logits[..., None], neighbour)[..., 0]
         lead = their_logits - logits[..., None]
-        overlaps = [iou(mine, theirs), iou(my_full, their_full), covered_share(mine, theirs), covered_share(theirs, mine)]
+        overlaps = [
+            iou(mine, theirs),
+            iou(my_full, their_full),
+            covered_share(mine, theirs),
+            covered_share(theirs, mine),
+        ]
         ranks = [lead.sign(), lead.tanh(), 2 * their_logits.sigmoid(), 2 * overlaps[0] * (lead > 0)]
         offsets = [((their_centre - my_centre) / my_size).clamp(-2, 2), (their_size / my_size).log().clamp(-2, 2)]
         return torch.cat([2 * torch.stack(overlaps, dim=-1), torch.stack(ranks, dim=-1), *offsets], dim=-1)

@@ -18,7 +18,7 @@ class FoldedConv(nn.Module):
         self.weight, self.norm = conv.weight, norm
         self.stride, self.padding, self.dilation, self.groups = conv.stride, conv.padding, conv.dilation, conv.groups
         scale = norm.weight * (norm.running_var + norm.eps).rsqrt()
-        self.register_buffer("scale", scale[:, None], persistent=False)
+        self.register_buffer("scale", scale.view(-1, 1, 1, 1), persistent=False)
         self.register_buffer("shift", norm.bias - norm.running_mean * scale, persistent=False)
 
     def bake(self, dtype: torch.dtype) -> None:
@@ -27,11 +27,7 @@ class FoldedConv(nn.Module):
         self.scale, self.shift = None, self.shift.to(dtype)
 
     def _folded_weight(self) -> Tensor:
-        if self.scale is None:
-            return self.weight
-        # As rows, or the product would lose the channels-last layout and be transposed twice a step.
-        rows = self.weight.permute(0, 2, 3, 1)
-        return (rows.flatten(1) * self.scale).view_as(rows).permute(0, 3, 1, 2)
+        return self.weight if self.scale is None else self.weight * self.scale
 
     def forward(self, x: Tensor, relu: bool = True, residual: Tensor | None = None) -> Tensor:
         weight = self._folded_weight()

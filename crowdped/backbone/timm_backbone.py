@@ -19,7 +19,9 @@ def check_timm_name(name: str) -> None:
 class TimmBackbone(Backbone):
     """Names its maps by stride, as the ResNet does: res2 has stride 4, res5 stride 32."""
 
-    def __init__(self, *, name: str, out_features: Sequence[str], freeze_at: int = 0, freeze_norms: bool = True) -> None:
+    def __init__(
+        self, *, name: str, out_features: Sequence[str], freeze_at: int = 0, freeze_norms: bool = True
+    ) -> None:
         """``freeze_at`` n freezes whatever the maps up to stride 2^n depend on."""
         import timm
 
@@ -32,7 +34,9 @@ class TimmBackbone(Backbone):
         strides, channels = self.body.feature_info.reduction(), self.body.feature_info.channels()
         self._position = {f"res{stride.bit_length() - 1}": position for position, stride in enumerate(strides)}
         if missing := [feature for feature in out_features if feature not in self._position]:
-            raise ValueError(f"{name} has feature maps with strides {strides}, so the FPN gets no {', '.join(missing)}.")
+            raise ValueError(
+                f"{name} has feature maps with strides {strides}, so the FPN gets no {', '.join(missing)}."
+            )
         self._out_features = list(out_features)
         self._out_feature_strides = {feature: strides[self._position[feature]] for feature in out_features}
         self._out_feature_channels = {feature: channels[self._position[feature]] for feature in out_features}

@@ -17,9 +17,15 @@ def positive(text: str) -> int:
 
 
 def add_annotation_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--images", type=Path, metavar="DIR", help="the images, if not in a usual place by the annotations")
     parser.add_argument(
-        "--category", action="append", default=[], metavar="NAME", help="a COCO category that means a person; repeatable"
+        "--images", type=Path, metavar="DIR", help="the images, if not in a usual place by the annotations"
+    )
+    parser.add_argument(
+        "--category",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="a COCO category that means a person; repeatable",
     )
 
 

@@ -24,13 +24,17 @@ def run(args: argparse.Namespace) -> int:
 
     if args.json:
         refuse_to_overwrite(args.json, args.gt, args.detections)
-    truth, (detections,) = read_inputs(args.gt, [args.detections], args.protocol, args.category, args.images, args.no_clip)
+    truth, (detections,) = read_inputs(
+        args.gt, [args.detections], args.protocol, args.category, args.images, args.no_clip
+    )
     scores = score(truth, detections, args.protocol, args.boxes == "visible", args.iou)
     if truth.format == "coco" and args.boxes == "full":
         from ..evaluation.coco_ap import coco_ap
 
         scores.metrics |= coco_ap(truth, detections)
-    print(f"{args.protocol or truth.protocol} protocol, {args.boxes} boxes, IoU {args.iou:g}, {len(detections):,} images")
+    print(
+        f"{args.protocol or truth.protocol} protocol, {args.boxes} boxes, IoU {args.iou:g}, {len(detections):,} images"
+    )
     if absent := sum(found is None for found in detections):
         print(f"{absent:,} of them are absent from the results, and count as all missed")
     print(scores)

@@ -39,4 +39,6 @@ def run(args: argparse.Namespace) -> int:
     from ..engine.launch import Cluster, launch
 
     cuda = load_experiment(args.config_file, args.opts).settings.device.startswith("cuda")
-    return launch(partial(_job, args), Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url, cuda))
+    return launch(
+        partial(_job, args), Cluster(args.num_gpus, args.num_machines, args.machine_rank, args.dist_url, cuda)
+    )

@@ -69,7 +69,9 @@ class LazyExperiment(Experiment):
 
     def _check_keys(self, path: Path) -> None:
         """A builder refuses an argument that it does not know. Plain sections need this check."""
-        if missing := [key for key in ("model", *self.keys.values()) if OmegaConf.select(self.cfg, key, default=...) is ...]:
+        if missing := [
+            key for key in ("model", *self.keys.values()) if OmegaConf.select(self.cfg, key, default=...) is ...
+        ]:
             raise CrowdpedError(f"{path} lacks {', '.join(missing)}. configs/lazy/common has a start for each.")
         for key, _ in flatten({section: _plain(self.cfg[section]) for section in ("train", "dataloader")}):
             if key not in self.keys.values() and not key.startswith(_AUGMENTATIONS):

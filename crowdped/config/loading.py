@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..shipped import find_config
 from .experiment import Experiment
 from .lazy_experiment import LazyExperiment
-from .shipped import find_config
 from .yaml_experiment import YamlExperiment
 from .yaml_files import load_config, parse_overrides
 

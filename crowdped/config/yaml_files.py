@@ -13,8 +13,8 @@ from detectron2.config import CfgNode
 
 from ..backbone.timm_backbone import check_timm_name
 from ..errors import CrowdpedError
+from ..shipped import find_config
 from .defaults import get_cfg
-from .shipped import find_config
 
 # Detectron2 keys that nothing here reads. Changing one would silently do nothing.
 _UNSUPPORTED = (
@@ -43,7 +43,11 @@ def _convert(value: Any, like: Any) -> Any:
         return "" if value is None else str(value)
     if isinstance(value, str):
         with suppress(ValueError, SyntaxError):
-            value = {"true": True, "false": False}[value.lower()] if value.lower() in ("true", "false") else literal_eval(value)
+            value = (
+                {"true": True, "false": False}[value.lower()]
+                if value.lower() in ("true", "false")
+                else literal_eval(value)
+            )
     if isinstance(like, list | tuple):
         if isinstance(value, str) and value.startswith(("(", "[")):
             raise ValueError("a list, with any text in quotes")
@@ -70,7 +74,9 @@ def set_values(cfg: CfgNode, values: Mapping[str, Any], source: object) -> None:
     for key, value in values.items():
         if key not in known:
             similar = get_close_matches(key.upper(), known, n=1)
-            raise CrowdpedError(f"{source}: there is no key {key}." + (f" Did you mean {similar[0]}?" if similar else ""))
+            raise CrowdpedError(
+                f"{source}: there is no key {key}." + (f" Did you mean {similar[0]}?" if similar else "")
+            )
         try:
             value = _convert(value, known[key])
         except ValueError as wanted:

@@ -94,12 +94,16 @@ def load_dataset(source: str, image_folder: str = "", person_categories: Sequenc
     if source in DatasetCatalog and not (image_folder and source in _BUILTIN):
         metadata = MetadataCatalog.get(source)
         if len(metadata.get("thing_classes", [])) > 1:
-            raise CrowdpedError(f"{source} has several classes. Give the path of its annotation file, to pick out the people.")
+            raise CrowdpedError(
+                f"{source} has several classes. Give the path of its annotation file, to pick out the people."
+            )
         dataset = Dataset(source, DatasetCatalog.get(source), metadata.get("annotation_format", "odgt"))
     else:
         path = _builtin_annotations(*_BUILTIN[source]) if source in _BUILTIN else Path(source).expanduser()
         if not path.is_file():
-            raise CrowdpedError(f"{source!r} is neither an annotation file nor a data set such as {', '.join(_BUILTIN)}.")
+            raise CrowdpedError(
+                f"{source!r} is neither an annotation file nor a data set such as {', '.join(_BUILTIN)}."
+            )
         truth = read_truth(path, person_categories)
         records = to_records(truth, path, Path(image_folder).expanduser() if image_folder else None)
         name = source if source in _BUILTIN else path.name.removesuffix(".gz").rsplit(".", 1)[0]

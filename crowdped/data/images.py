@@ -4,12 +4,14 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
+from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
 from .. import limits
 from ..errors import CrowdpedError
+from ..files import replacing
 from .records import Pixels, Size
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".jfif", ".avif")
@@ -85,3 +87,8 @@ def resize_shortest_edge(pixels: Pixels, min_size: int, max_size: int) -> Pixels
     if size == (width, height):
         return pixels
     return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+
+
+def write_image(path: Path, pixels: Pixels) -> None:
+    with replacing(path) as scratch:
+        Image.fromarray(pixels).save(scratch, quality=92)

@@ -57,9 +57,7 @@ def _start_worker(_: int) -> None:
     cv2.setNumThreads(0)
 
 
-def _load(
-    records: list[Record], mapper: Mapper, batches: Any, num_workers: int
-) -> Generator[list[Record], None, None]:
+def _load(records: list[Record], mapper: Mapper, batches: Any, num_workers: int) -> Generator[list[Record], None, None]:
     loader = DataLoader(
         _Samples(records, mapper),
         batch_sampler=batches,

@@ -48,7 +48,11 @@ class TrainMapper:
         sample = T.AugInput(read_image(truth.file_name, truth.size))
         transform = self.augmentations(sample)
         image = image_tensor(sample.image, self.image_format)
-        return {"file_name": truth.file_name, "image": image, **transform_truth(truth, transform, sample.image.shape[:2])}
+        return {
+            "file_name": truth.file_name,
+            "image": image,
+            **transform_truth(truth, transform, sample.image.shape[:2]),
+        }
 
 
 class EvalMapper:

@@ -106,7 +106,12 @@ def as_xywh(boxes: Floats) -> Floats:
 
 
 def image_truth(
-    image_id: str, file_name: str, size: Size | None, full: Sequence[Any], visible: Sequence[Any], ignore: Sequence[bool]
+    image_id: str,
+    file_name: str,
+    size: Size | None,
+    full: Sequence[Any],
+    visible: Sequence[Any],
+    ignore: Sequence[bool],
 ) -> ImageTruth:
     """From x, y, w, h boxes. A visible box may be None."""
     visible = [whole if seen is None else seen for whole, seen in zip(full, visible, strict=True)]

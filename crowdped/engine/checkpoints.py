@@ -58,7 +58,9 @@ class RunFolder:
 
     def resumable(self) -> list[Path]:
         """Newest first. The names give the order, so no other file has to agree with them."""
-        numbered = {int(m[1]): path for path in self.path.glob("*.pth") if (m := re.fullmatch(r"model_(\d+)", path.stem))}
+        numbered = {
+            int(m[1]): path for path in self.path.glob("*.pth") if (m := re.fullmatch(r"model_(\d+)", path.stem))
+        }
         paths = [numbered[step] for step in sorted(numbered, reverse=True)]
         return [self.path / FINAL, *paths] if (self.path / FINAL).exists() else paths
 

@@ -33,7 +33,9 @@ class SaveProgress(TrainerHook):
     def after_step(self) -> None:
         trainer = self.trainer
         if trainer.stopping or self.is_due(trainer.settings.checkpoint_period, trainer.iter):
-            self.folder.save_progress(trainer.iter, trainer.iter + 1 == trainer.max_iter, self.card, trainer.state_dict())
+            self.folder.save_progress(
+                trainer.iter, trainer.iter + 1 == trainer.max_iter, self.card, trainer.state_dict()
+            )
 
 
 def _rank(scores: dict[str, float]) -> tuple[float, float]:
@@ -67,7 +69,9 @@ class Evaluate(TrainerHook):
         self.trainer.storage.put_scalars(**validation.scalars, smoothing_hint=False)
         if _rank(validation.scores) < self._best_rank():
             card = replace(self.card, scores=validation.scores, score_threshold=validation.score_threshold)
-            write_checkpoint(self.folder.path / BEST, card, {"model": self.trainer.result.state_dict(), "iteration": step})
+            write_checkpoint(
+                self.folder.path / BEST, card, {"model": self.trainer.result.state_dict(), "iteration": step}
+            )
 
     def _best_rank(self) -> tuple[float, float]:
         """From the best checkpoint itself, so that the two can never disagree."""
@@ -92,7 +96,9 @@ class WriteMetrics(TrainerHook):
 
     def after_step(self) -> None:
         trainer = self.trainer
-        if trainer.stopping or any(self.is_due(each, trainer.iter) for each in (_LOG_PERIOD, trainer.settings.eval_period)):
+        if trainer.stopping or any(
+            self.is_due(each, trainer.iter) for each in (_LOG_PERIOD, trainer.settings.eval_period)
+        ):
             for writer in self._writers:
                 writer.write()
 

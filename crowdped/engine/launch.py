@@ -35,7 +35,9 @@ def launch(job: Job, cluster: Cluster) -> int:
     if cluster.ranks_per_machine * cluster.machines <= 1:
         return job()
     if cluster.cuda and cluster.ranks_per_machine > torch.cuda.device_count():
-        raise CrowdpedError(f"--num-gpus is {cluster.ranks_per_machine}, but this machine has {torch.cuda.device_count()}.")
+        raise CrowdpedError(
+            f"--num-gpus is {cluster.ranks_per_machine}, but this machine has {torch.cuda.device_count()}."
+        )
     if cluster.url == "auto" and cluster.machines > 1:
         raise CrowdpedError("Several machines need --dist-url tcp://<address of machine 0>:<port>.")
     with tempfile.TemporaryDirectory() as meeting_place:
@@ -70,7 +72,10 @@ def _rank_main(local_rank: int, job: Job, cluster: Cluster, url: str, outcomes: 
     # Spawned processes would spawn their data workers too, and each would import torch anew.
     mp.set_start_method(mp.get_all_start_methods()[0], force=True)
     torch.set_num_threads(max(1, torch.get_num_threads() // cluster.ranks_per_machine))
-    rank, world_size = cluster.machine_rank * cluster.ranks_per_machine + local_rank, cluster.machines * cluster.ranks_per_machine
+    rank, world_size = (
+        cluster.machine_rank * cluster.ranks_per_machine + local_rank,
+        cluster.machines * cluster.ranks_per_machine,
+    )
     try:
         outcomes.put(_join_and_run(job, url, rank, world_size, local_rank, cluster.cuda))
     except CrowdpedError as error:

@@ -74,7 +74,9 @@ def train(experiment: Experiment, resume: bool = False) -> bool:
         records, validator = _training_records(settings, model), Validator(settings)
         trainer = _start(experiment, model, latest)
         del latest
-        card = ModelCard(experiment.describe_model(), settings.image_format, settings.min_size_test, settings.max_size_test)
+        card = ModelCard(
+            experiment.describe_model(), settings.image_format, settings.min_size_test, settings.max_size_test
+        )
         main = comm.is_main_process()
         trainer.register_hooks(
             [

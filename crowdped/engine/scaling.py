@@ -29,7 +29,10 @@ def scale_schedule(experiment: Experiment, world_size: int) -> str:
     scaled: dict[str, Any] = {
         "lr": settings.lr * scale,
         "lr_steps": tuple(map(stretch, settings.lr_steps)),
-        **{name: stretch(getattr(settings, name)) for name in ("max_iter", "warmup_iters", "eval_period", "checkpoint_period")},
+        **{
+            name: stretch(getattr(settings, name))
+            for name in ("max_iter", "warmup_iters", "eval_period", "checkpoint_period")
+        },
         "ema_decay": settings.ema_decay**scale,
     }
     changes = {k: v for k, v in scaled.items() if k not in experiment.overridden and v != getattr(settings, k)}

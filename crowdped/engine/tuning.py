@@ -5,6 +5,7 @@ import platform
 from copy import deepcopy
 
 import torch
+from detectron2.layers import Conv2d
 from torch import nn
 
 from ..backbone.fusion import FoldedConv, fold_frozen_norms
@@ -56,6 +57,6 @@ def copy_for_inference(model: nn.Module, device: torch.device, dtype: torch.dtyp
     for module in model.modules():
         if isinstance(module, FoldedConv):
             module.bake(dtype)
-        elif type(module) is nn.Linear or (isinstance(module, nn.Conv2d) and not list(module.children())):
+        elif type(module) in (nn.Linear, nn.Conv2d, Conv2d) and not list(module.children()):  # not the fp32 subclasses
             module.to(dtype)
     return model

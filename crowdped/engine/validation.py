@@ -36,7 +36,9 @@ class Validator:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
-        self.datasets = [load_dataset(name, settings.test_images, settings.person_categories) for name in settings.test_sets]
+        self.datasets = [
+            load_dataset(name, settings.test_images, settings.person_categories) for name in settings.test_sets
+        ]
         seen: Counter[str] = Counter()
         for dataset in self.datasets:
             if all(each.get("iscrowd") for record in dataset.records for each in record.get("annotations", [])):
@@ -49,6 +51,10 @@ class Validator:
         """All ranks take part. Only the first gets the result."""
         settings, dtype = self.settings, compute_dtype(device, self.settings.amp)
         model = copy_for_inference(model, device, dtype)
+        if comm.get_world_size() > 1:  # each rank's batch norms have seen other images
+            for name, buffer in model.named_buffers():
+                if name.endswith(("running_mean", "running_var")):
+                    torch.distributed.broadcast(buffer, src=0)
         is_oracle = bool(getattr(model, "oracle", ""))
         mapper = EvalMapper(settings.min_size_test, settings.max_size_test, settings.image_format, with_truth=is_oracle)
         validation = None

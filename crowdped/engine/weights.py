@@ -35,7 +35,9 @@ def load_exactly(module: nn.Module, state: State, source: object) -> None:
     }
     if any(problems.values()):
         details = "; ".join(f"{problem} {some_of(names, 2)}" for problem, names in problems.items() if names)
-        raise CrowdpedError(f"{source} does not fit this model. Is it of another family or backbone? In detail: {details}.")
+        raise CrowdpedError(
+            f"{source} does not fit this model. Is it of another family or backbone? In detail: {details}."
+        )
     module.load_state_dict(state)
 
 
@@ -119,7 +121,11 @@ def _check_lineage(model: Any, image_format: str, msra: bool, source: str) -> No
     if hasattr(first_block, "conv3"):
         agrees.append((first_block.conv1.stride != (1, 1)) == msra)
     if not all(agrees):
-        wanted = ("BGR", "[103.53,116.28,123.675]", "[1,1,1]") if msra else ("RGB", "[123.675,116.28,103.53]", "[58.395,57.12,57.375]")
+        wanted = (
+            ("BGR", "[103.53,116.28,123.675]", "[1,1,1]")
+            if msra
+            else ("RGB", "[123.675,116.28,103.53]", "[58.395,57.12,57.375]")
+        )
         raise CrowdpedError(
             f"{source} has {'MSRA' if msra else 'torchvision'}-style weights, which need INPUT.FORMAT {wanted[0]} "
             f'MODEL.PIXEL_MEAN "{wanted[1]}" MODEL.PIXEL_STD "{wanted[2]}" MODEL.RESNETS.STRIDE_IN_1X1 {msra}'

@@ -19,7 +19,11 @@ def _index(images: int, groups: list[tuple[int, Floats, str, list[Any]]]) -> COC
             shared = {"id": len(annotations) + 1, "image_id": image, "category_id": 1, "area": box[2] * box[3]}
             annotations.append(shared | {"bbox": box, key: value})
     index = COCO()
-    index.dataset = {"images": [{"id": i} for i in range(images)], "categories": [{"id": 1}], "annotations": annotations}
+    index.dataset = {
+        "images": [{"id": i} for i in range(images)],
+        "categories": [{"id": 1}],
+        "annotations": annotations,
+    }
     index.createIndex()
     return index
 

@@ -65,7 +65,9 @@ def _boxes_and_scores(found: ImageDetections | None, visible: bool) -> tuple[Flo
 def _match_crowdhuman(truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float) -> MatchedImage:
     size = truth.size or (found.size if found else None)
     if found and found.size not in (None, size):
-        raise CrowdpedError(f"The image {truth.id!r} has the size {size} in the truth but {found.size} in the detections.")
+        raise CrowdpedError(
+            f"The image {truth.id!r} has the size {size} in the truth but {found.size} in the detections."
+        )
     boxes, scores = _boxes_and_scores(found, visible)
     wanted = clip(truth.visible_boxes if visible else truth.boxes, size)
     return match_image(clip(boxes, size), scores, wanted, truth.ignore, iou, inclusive=False)
@@ -96,7 +98,9 @@ def match_dataset(
     return [_match_citypersons(*pair, visible, iou, SUBSETS[subset]) for pair in pairs]
 
 
-def score(truth: Truth, detections: Paired, protocol: str | None = None, visible: bool = False, iou: float = 0.5) -> Scores:
+def score(
+    truth: Truth, detections: Paired, protocol: str | None = None, visible: bool = False, iou: float = 0.5
+) -> Scores:
     """Score the full or the ``visible`` boxes, under the protocol that the truth's format implies by default."""
     protocol = protocol or truth.protocol
     if all(image.ignore.all() for image in truth.images):

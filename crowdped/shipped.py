@@ -3,9 +3,9 @@
 from difflib import get_close_matches
 from pathlib import Path
 
-from ..errors import CrowdpedError
+from .errors import CrowdpedError
 
-_PACKAGE = Path(__file__).resolve().parents[1]
+_PACKAGE = Path(__file__).resolve().parent
 # Inside the package when installed from a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
 

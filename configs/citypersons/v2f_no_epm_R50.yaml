@@ -1,0 +1,2 @@
+_BASE_: [../crowdhuman/v2f_no_epm_R50.yaml, base.yaml]
+OUTPUT_DIR: output/citypersons/v2f_no_epm_R50

@@ -1,0 +1,6 @@
+_BASE_: faster_rcnn_R50.yaml
+MODEL:
+  META_ARCHITECTURE: V2FNet
+  ANCHOR_GENERATOR:
+    ASPECT_RATIOS: [[0.5, 1.0, 1.5]]
+OUTPUT_DIR: output/crowdhuman/v2f_R50

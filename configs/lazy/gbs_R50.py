@@ -1,0 +1,10 @@
+from detectron2.config import LazyCall as L
+
+from gbs_e2e import GaussianSampler
+
+from .poto_R50 import dataloader, lr_multiplier, model, optimizer, train
+
+model.criterion.matcher = "settled"
+model.criterion.sampler = L(GaussianSampler)(radius=2.0, delta_high=0.1, delta_low=0.0)
+
+train.output_dir = "output/lazy/gbs_R50"

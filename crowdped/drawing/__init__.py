@@ -1,0 +1,1 @@
+"""Pictures of detections, annotations and training targets."""

@@ -1,0 +1,117 @@
+"""Boxes and labels over a picture, and two ways of rendering them that look alike."""
+
+import colorsys
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from ..data.records import Floats, Pixels
+
+Colour = tuple[float, float, float]  # RGB, from 0 to 1
+
+_GOLDEN = (5**0.5 - 1) / 2
+_GLYPH_WIDTH, _LINE_HEIGHT = 0.66, 1.3  # in text sizes
+
+
+def colour_of(number: int) -> Colour:
+    """Bright colours, of which any run is spread round the hue circle."""
+    return colorsys.hsv_to_rgb((0.3 + number * _GOLDEN) % 1, 0.85 - 0.2 * (number % 3 == 2), 1.0)
+
+
+class Outline(NamedTuple):
+    box: Floats
+    colour: Colour
+    dashed: bool
+
+
+class Label(NamedTuple):
+    x: float
+    y: float
+    text: str
+    colour: Colour
+
+
+@dataclass
+class Overlay:
+    image: Pixels
+    outlines: list[Outline] = field(default_factory=list)
+    labels: list[Label] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.text_size = max(10.0, (self.image.shape[0] * self.image.shape[1]) ** 0.5 / 70)  # in pixels
+        self._label_boxes = np.zeros((0, 4))
+
+    def outline(self, box: Floats, colour: Colour, dashed: bool = False) -> None:
+        self.outlines.append(Outline(box, colour, dashed))
+
+    def label(self, box: Floats, text: str, colour: Colour, inside: bool = False) -> None:
+        """Write at the first free corner of ``box``. With none free the label is left out: add the important first."""
+        height, width = self.image.shape[:2]
+        size = np.array([_GLYPH_WIDTH * len(text) + 0.2, _LINE_HEIGHT]) * self.text_size
+        rows = [box[1], box[3] - size[1]] if inside else [box[1] - size[1], box[1], box[3] - size[1]]
+        for corner in ((x, y) for y in rows for x in (box[0], box[2] - size[0])):
+            start = np.maximum(np.minimum(corner, (width, height) - size), 0)
+            taken = self._label_boxes
+            if not ((start < taken[:, 2:]) & (start + size > taken[:, :2])).all(axis=1).any():
+                self._label_boxes = np.vstack([taken, [*start, *(start + size)]])
+                self.labels.append(Label(start[0], start[1], text, colour))
+                return
+
+    def render(self, fast: bool = False) -> Pixels:
+        """Through Detectron2's Visualizer or, if ``fast``, through OpenCV."""
+        return self._render_with_opencv() if fast else self._render_with_visualizer()
+
+    def _render_with_visualizer(self) -> Pixels:
+        from detectron2.utils.visualizer import Visualizer
+
+        visualizer = Visualizer(self.image)
+        points = self.text_size * 72 / visualizer.output.dpi
+        for box, colour, dashed in reversed(self.outlines):
+            visualizer.draw_box(box, alpha=0.9, edge_color=colour, line_style="--" if dashed else "-")
+            visualizer.output.ax.patches[-1].set_linewidth(points / (8 if dashed else 5.5))
+        for x, y, text, colour in self.labels:
+            visualizer.draw_text(text, (x + 1, y + 2), font_size=points, color=colour, horizontal_alignment="left")
+        return np.ascontiguousarray(visualizer.output.get_image())
+
+    def _render_with_opencv(self) -> Pixels:
+        canvas, size = np.array(self.image, order="C"), self.text_size
+        limit = np.tile(canvas.shape[1::-1], 2) + size
+        for box, colour, dashed in reversed(self.outlines):
+            x1, y1, x2, y2 = np.clip(box, -size, limit)
+            corners = np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)])
+            lines = _dashes(corners, size * 0.75) if dashed else corners[None]
+            thickness = max(1, round(size / (8 if dashed else 5.5)))
+            cv2.polylines(canvas, list(lines.round().astype(np.int32)), False, [255 * c for c in colour], thickness)
+        for (x, y, text, colour), (_, _, x2, y2) in zip(self.labels, self._label_boxes, strict=True):
+            canvas[int(y) : int(y2), int(x) : int(x2)] //= 5
+            origin, ink = (int(x + 0.1 * size), int(y + size)), [255 * c for c in colour]
+            cv2.putText(
+                canvas, text, origin, cv2.FONT_HERSHEY_SIMPLEX, size / 31, ink, max(1, round(size / 14)), cv2.LINE_AA
+            )
+        return canvas
+
+
+def _dashes(corners: Floats, period: float) -> Floats:
+    """(N, 2, 2) short lines along a path."""
+    dashes = []
+    for start, end in zip(corners[:-1], corners[1:], strict=True):
+        count = max(1, round(float(np.abs(end - start).sum()) / period))
+        along = (np.arange(count)[:, None] + [0, 0.6]) / count
+        dashes.append(start + along[..., None] * (end - start))
+    return np.concatenate(dashes)
+
+
+def people_overlay(image: Pixels, full: Floats, visible: Floats | None, scores: Floats | None = None) -> Overlay:
+    """One colour a person: the full box solid, the visible box dashed."""
+    overlay = Overlay(image)
+    # Left to right, so that neighbours differ and colours hold fairly still from frame to frame.
+    colours = [colour_of(rank) for rank in np.argsort(np.argsort(full[:, 0] + full[:, 2]))]
+    for person, colour in enumerate(colours):
+        overlay.outline(full[person], colour)
+        if visible is not None:
+            overlay.outline(visible[person], colour, dashed=True)
+        if scores is not None:
+            overlay.label(full[person], f"{100 * scores[person]:.0f}", colour)
+    return overlay

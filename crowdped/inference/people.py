@@ -1,0 +1,111 @@
+"""The people found in one image."""
+
+from dataclasses import dataclass, field, replace
+from importlib.util import find_spec
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from ..data.images import check_size, read_image, to_rgb
+from ..data.records import Floats, Pixels, Size
+from ..drawing.overlay import people_overlay
+from ..drawing.parts import draw_part_scores
+from ..errors import CrowdpedError, require
+from ..evaluation.matching import area, intersection
+
+Picture = str | PathLike[str] | Image.Image | np.ndarray
+_PER_PERSON = ("boxes", "scores", "visible_boxes", "part_boxes", "part_scores")
+
+
+def as_pixels(picture: Picture) -> Pixels:
+    """A path, a PIL image or an RGB array, as upright 8-bit RGB."""
+    if isinstance(picture, str | PathLike):
+        return read_image(picture)
+    if isinstance(picture, Image.Image):
+        check_size(picture.size, "The image")
+        return to_rgb(ImageOps.exif_transpose(picture))
+    if not isinstance(picture, np.ndarray):
+        raise CrowdpedError(
+            f"Give a path, a PIL image, an RGB array or a list of them, not a {type(picture).__name__}."
+        )
+    if (
+        picture.dtype not in (np.uint8, np.uint16)
+        or picture.ndim < 2
+        or picture.shape[2:] not in ((), (1,), (3,), (4,))
+    ):
+        raise CrowdpedError(
+            f"An image array is (height, width, 3) uint8 in RGB order, not {picture.shape} {picture.dtype}. "
+            "Grey, RGBA and uint16 will also do."
+        )
+    check_size((picture.shape[1], picture.shape[0]), "The image")
+    pixels = (picture >> 8).astype(np.uint8) if picture.dtype == np.uint16 else picture
+    if pixels.shape[2:] == (3,):
+        return pixels
+    return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
+
+
+@dataclass(eq=False)
+class People:
+    """Sorted by falling score. Boxes are x1, y1, x2, y2 in the pixels of the original, upright image."""
+
+    boxes: Floats  # (N, 4), the full body, which may reach past the image
+    scores: Floats  # (N,)
+    size: Size  # the image's width and height
+    visible_boxes: Floats | None = None  # (N, 4), where the model has them
+    part_boxes: Floats | None = None  # (N, 5, 4) and
+    part_scores: Floats | None = None  # (N, 5), on request: head, left and right torso, thighs, calves
+    source: Picture | None = field(default=None, repr=False)  # what was given to the detector
+
+    def __len__(self) -> int:
+        return len(self.scores)
+
+    def __getitem__(self, which: Any) -> "People":
+        """Select by a mask, a slice, an index or a list of them."""
+        rows = np.atleast_1d(np.arange(len(self))[which])
+        return replace(
+            self, **{name: getattr(self, name)[rows] for name in _PER_PERSON if getattr(self, name) is not None}
+        )
+
+    @property
+    def visibility(self) -> Floats | None:
+        """(N,), the share of each full box that its visible box covers."""
+        if self.visible_boxes is None:
+            return None
+        return intersection(self.visible_boxes, self.boxes) / np.maximum(area(self.boxes), 1e-6)
+
+    def draw(self, image: Picture | None = None, fast: bool = False) -> Image.Image:
+        """Full boxes solid and visible ones dashed, through Detectron2's Visualizer, or OpenCV if ``fast``."""
+        overlay = people_overlay(self._pixels(image), self.boxes, self.visible_boxes, self.scores)
+        return Image.fromarray(overlay.render(fast or find_spec("detectron2") is None))
+
+    def draw_parts(self, image: Picture | None = None) -> Image.Image:
+        """A sheet of the people with the score of each body part."""
+        if self.part_boxes is None or self.part_scores is None or self.visible_boxes is None:
+            raise CrowdpedError("There are no part scores. Load a V2F model with part_scores=True.")
+        return Image.fromarray(
+            draw_part_scores(self._pixels(image), self.visible_boxes, self.part_boxes, self.part_scores)
+        )
+
+    def _pixels(self, image: Picture | None) -> Pixels:
+        image = self.source if image is None else image
+        if image is None:
+            raise CrowdpedError("Give the image to draw on.")
+        return as_pixels(image)
+
+    def to_instances(self) -> Any:
+        """As Detectron2's ``Instances``, with the fields that the model itself gives."""
+        require("detectron2")
+        import torch
+        from detectron2.structures import Boxes, Instances
+
+        instances = Instances(
+            self.size[::-1], pred_boxes=Boxes(torch.tensor(self.boxes)), scores=torch.tensor(self.scores)
+        )
+        instances.pred_classes = torch.zeros(len(self), dtype=torch.long)
+        if self.visible_boxes is not None:
+            instances.pred_visible_boxes = Boxes(torch.tensor(self.visible_boxes))
+        if self.part_scores is not None:
+            instances.pred_part_scores = torch.tensor(self.part_scores)
+        return instances

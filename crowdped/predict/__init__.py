@@ -1,0 +1,1 @@
+"""What `crowdped predict` reads and writes."""

@@ -1,0 +1,106 @@
+"""Where a detector's errors come from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..data.records import Flags, Floats, Indices, Truth
+from ..evaluation.curves import Ranking
+from ..evaluation.jaccard import best_jaccard
+from ..evaluation.matching import FALSE_POSITIVE, MatchedImage, overlaps
+from ..evaluation.protocols import Paired, match_dataset, score, visibility
+
+FALSE_POSITIVE_KINDS = ("duplicate", "badly placed", "between two people", "background")
+NEAR_IOU, BETWEEN_IOU = 0.1, 0.25
+# Where each range starts, after the first.
+BINS = {"visibility": (0.2, 0.4, 0.65, 0.9), "height": (50, 75, 150, 300), "crowding": (0.1, 0.3, 0.5, 0.7)}
+
+
+def false_positive_kinds(boxes: Floats, people: Floats, iou: float) -> Indices:
+    """An index into ``FALSE_POSITIVE_KINDS`` for each box that matched nobody."""
+    second, best = np.sort(np.pad(overlaps(boxes, people), ((0, 0), (2, 0))), axis=1)[:, -2:].T
+    return np.select([best > iou, second >= BETWEEN_IOU, best >= NEAR_IOU], [0, 2, 1], default=3)
+
+
+def found_people(image: MatchedImage, threshold: float) -> Flags:
+    return np.isin(np.arange(len(image.people)), image.outcome[image.scores > threshold])
+
+
+def false_positives(image: MatchedImage, threshold: float) -> Floats:
+    return image.boxes[(image.outcome == FALSE_POSITIVE) & (image.scores > threshold)]
+
+
+@dataclass
+class Run:
+    """One result file. Errors are counted at ``threshold``, the score where its JI is best."""
+
+    name: str
+    detections: Paired
+    metrics: dict[str, float]
+    images: list[MatchedImage]
+    ranking: Ranking
+    threshold: float
+
+    @classmethod
+    def of(cls, name: str, truth: Truth, detections: Paired, protocol: str, visible: bool, iou: float) -> "Run":
+        metrics = score(truth, detections, protocol, visible, iou).metrics
+        images = match_dataset(truth, detections, protocol, visible, iou)
+        return cls(name, detections, metrics, images, Ranking(images), best_jaccard(images, iou)[2])
+
+    def false_positive_counts(self, iou: float) -> list[int]:
+        kinds = [
+            false_positive_kinds(false_positives(image, self.threshold), image.people, iou) for image in self.images
+        ]
+        return np.bincount(np.concatenate(kinds), minlength=len(FALSE_POSITIVE_KINDS)).tolist()
+
+    def recall_by(self, truth: Truth, trait: str) -> tuple[Indices, Indices]:
+        """The people found, and the people there are, in each range of ``BINS[trait]``."""
+        values = []
+        for image, matched in zip(truth.images, self.images, strict=True):
+            boxes = image.boxes[matched.person_rows]
+            if trait == "visibility":
+                values.append(visibility(image)[matched.person_rows])
+            elif trait == "height":
+                values.append(boxes[:, 3] - boxes[:, 1])
+            else:
+                values.append((overlaps(boxes, boxes) * (1 - np.eye(len(boxes)))).max(axis=1, initial=0))
+        bins = np.digitize(np.concatenate(values), BINS[trait])
+        found = np.concatenate([found_people(image, self.threshold) for image in self.images])
+        return np.bincount(bins[found], minlength=len(BINS[trait]) + 1), np.bincount(
+            bins, minlength=len(BINS[trait]) + 1
+        )
+
+    def worst_images(self, count: int) -> list[tuple[int, int, int]]:
+        """The position, misses and false positives of the images with most errors."""
+        errors = [
+            (position, int((~found_people(image, self.threshold)).sum()), len(false_positives(image, self.threshold)))
+            for position, image in enumerate(self.images)
+        ]
+        return sorted((each for each in errors if each[1] + each[2]), key=lambda each: -each[1] - each[2])[:count]
+
+
+@dataclass
+class Difference:
+    metric: str
+    value: float  # the second run's minus the first's, in points
+    low: float
+    high: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.low > 0 or self.high < 0
+
+
+def paired_bootstrap(rankings: Sequence[Ranking], protocol: str, resamples: int, seed: int = 0) -> list[Difference]:
+    """95% intervals for how two runs differ in AP and MR. Each resample draws the same images for both."""
+
+    def differences(repeats: Indices | None) -> Floats:
+        first, second = (ranking.curve(repeats) for ranking in rankings)
+        ap = second.average_precision() - first.average_precision()
+        return 100 * np.array([ap, second.miss_rate(protocol) - first.miss_rate(protocol)])
+
+    images, rng = len(rankings[0].people_per_image), np.random.default_rng(seed)
+    samples = [differences(np.bincount(rng.integers(images, size=images), minlength=images)) for _ in range(resamples)]
+    rows = zip(("AP", "MR"), differences(None), *np.percentile(samples, [2.5, 97.5], axis=0), strict=True)
+    return [Difference(*row) for row in rows]

@@ -1,0 +1,111 @@
+"""One self-contained HTML page about one or more result files."""
+
+import os
+from collections.abc import Sequence
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from ..data.locate import locate_images
+from ..data.records import Truth
+from ..errors import CrowdpedError
+from . import analysis
+from .analysis import Run
+from .figures import curve_chart, error_picture, run_colour
+
+_TRAITS = {
+    "visibility": "visible area over full area",
+    "height": "of the full box, in pixels",
+    "crowding": "highest IoU with another person",
+}
+
+
+def run_names(paths: Sequence[Path]) -> list[str]:
+    """The part of each path that tells it from the others."""
+    parts = [Path(os.path.abspath(path)).parts for path in paths]
+    if len(set(parts)) < max(len(parts), 2):
+        return [path.name if len(paths) == 1 else f"{number}: {path.name}" for number, path in enumerate(paths, 1)]
+    start = len(os.path.commonprefix(parts))
+    end = len(os.path.commonprefix([each[start + 1 :][::-1] for each in parts]))
+    return ["/".join(each[start : len(each) - end]) for each in parts]
+
+
+def _ranges(edges: Sequence[float]) -> list[str]:
+    return [f"< {edges[0]:g}", *(f"{a:g}–{b:g}" for a, b in zip(edges, edges[1:], strict=False)), f"≥ {edges[-1]:g}"]
+
+
+def _recall_table(truth: Truth, runs: Sequence[Run], trait: str) -> dict[str, Any]:
+    counts = [run.recall_by(truth, trait) for run in runs]
+    rows = [
+        {"range": name, "people": int(people), "recalls": [100 * found[row] / people for found, _ in counts]}
+        for row, (name, people) in enumerate(zip(_ranges(analysis.BINS[trait]), counts[0][1], strict=True))
+        if people
+    ]
+    return {"trait": trait, "meaning": _TRAITS[trait], "rows": rows}
+
+
+def _worst(truth: Truth, run: Run, count: int, truth_file: Path, folder: Path | None) -> list[dict[str, Any]]:
+    worst = run.worst_images(count)
+    paths: Sequence[str | None]
+    try:
+        paths = locate_images([truth.images[each[0]].file_name for each in worst], truth_file, folder) if worst else []
+    except CrowdpedError:
+        if folder:
+            raise
+        paths = [None] * len(worst)
+    pictures = []
+    for (position, missed, false), path in zip(worst, paths, strict=True):
+        image, found = truth.images[position], run.detections[position]
+        uri = error_picture(run.images[position], run.threshold, path, image.size or (found.size if found else None))
+        pictures.append({"name": image.file_name, "missed": missed, "false": false, "uri": uri, "blank": path is None})
+    return pictures
+
+
+def render_report(
+    truth: Truth,
+    runs: Sequence[Run],
+    *,
+    protocol: str,
+    boxes: str,
+    iou: float,
+    truth_file: Path,
+    image_folder: Path | None,
+    worst: int,
+    resamples: int,
+) -> str:
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    template = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8"))
+    return template.render(
+        truth_name=truth_file.name,
+        protocol=protocol,
+        boxes=boxes,
+        iou=iou,
+        images=len(truth.images),
+        people=int(runs[0].ranking.people_per_image.sum()),
+        resamples=resamples,
+        runs=[
+            {
+                "name": run.name,
+                "colour": run_colour(position),
+                "metrics": run.metrics,
+                "threshold": run.threshold,
+                "absent": sum(found is None for found in run.detections),
+                "false_positives": run.false_positive_counts(iou),
+                "worst": _worst(truth, run, worst, truth_file, image_folder),
+                "differences": analysis.paired_bootstrap([runs[0].ranking, run.ranking], protocol, resamples)
+                if position
+                else [],
+            }
+            for position, run in enumerate(runs)
+        ],
+        charts={
+            "Miss rate against FPPI": curve_chart(runs, True),
+            "Precision against recall": curve_chart(runs, False),
+        },
+        recall_tables=[_recall_table(truth, runs, trait) for trait in _TRAITS],
+        kinds=analysis.FALSE_POSITIVE_KINDS,
+        near=analysis.NEAR_IOU,
+        between=analysis.BETWEEN_IOU,
+    )

@@ -1,0 +1,1 @@
+"""Crowds made by layering cut-out people, so that both boxes of everyone are exact."""
