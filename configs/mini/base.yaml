@@ -25,7 +25,6 @@ MODEL:
     FC_DIM: 512
   RETINANET:
     IN_FEATURES: [p3, p4, p5]
-    NORM: GN
   V2F:
     FEN:
       BATCH_SIZE_PER_IMAGE: 128

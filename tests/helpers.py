@@ -1,0 +1,115 @@
+"""What several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+from detectron2.structures import Boxes, Instances
+
+from crowdped.cli import main
+from crowdped.config import load_experiment
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the public test data is not beside the checkout")
+ENV = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")]), "OMP_NUM_THREADS": "1"}
+
+# A ResNet-50 a few channels wide, which trains from scratch in seconds.
+TINY = {
+    "MODEL.WEIGHTS": "",
+    "MODEL.DEVICE": "cpu",
+    "MODEL.BACKBONE.FREEZE_AT": 0,
+    "MODEL.RESNETS.DEPTH": 50,
+    "MODEL.RESNETS.NORM": "BN",
+    "MODEL.RESNETS.STEM_OUT_CHANNELS": 8,
+    "MODEL.RESNETS.RES2_OUT_CHANNELS": 16,
+    "MODEL.RESNETS.WIDTH_PER_GROUP": 4,
+    "MODEL.FPN.OUT_CHANNELS": 32,
+    "MODEL.ROI_BOX_HEAD.FC_DIM": 32,
+    "MODEL.ROI_HEADS.BATCH_SIZE_PER_IMAGE": 32,
+    "MODEL.RPN.POST_NMS_TOPK_TEST": 50,
+    "MODEL.RETINANET.NUM_CONVS": 1,
+    "MODEL.ONE_TO_ONE.NUM_CONVS": 1,
+    "MODEL.ONE_TO_ONE.NORM_GROUPS": 4,
+    "INPUT.MIN_SIZE_TRAIN": 96,
+    "INPUT.MIN_SIZE_TEST": 96,
+    "INPUT.MAX_SIZE_TEST": 256,
+    "DATALOADER.NUM_WORKERS": 0,
+    "SOLVER.AMP.ENABLED": False,
+    "SOLVER.IMS_PER_BATCH": 2,
+    "SOLVER.BASE_LR": 0.002,
+    "SOLVER.WARMUP_ITERS": 0,
+    "SOLVER.MAX_ITER": 4,
+    "SEED": 0,
+}
+
+
+def words(overrides):
+    return [str(word) for pair in overrides.items() for word in pair]
+
+
+def tiny_experiment(config, overrides=None):
+    torch.manual_seed(0)
+    return load_experiment(config, words(TINY | (overrides or {})))
+
+
+def tiny_model(config, overrides=None):
+    return tiny_experiment(config, overrides).build_model()
+
+
+def train_arguments(config, data, output, overrides=None, flags=()):
+    paths = {"DATASETS.TRAIN": data / "annotation_train.odgt", "DATASETS.TEST": data / "annotation_val.odgt"}
+    return ["train", "--config-file", config, *flags, *words(TINY | paths | {"OUTPUT_DIR": output} | (overrides or {}))]
+
+
+def crowdped(*arguments):
+    """Run a command in this process, and give its exit status."""
+    return main([str(argument) for argument in arguments])
+
+
+def python(*arguments, **options):
+    """Run Python in another process."""
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, **{"env": ENV, "text": True, "capture_output": True, "timeout": 240} | options)
+
+
+def boxes(*rows):
+    return torch.tensor(rows, dtype=torch.float32).reshape(-1, 4)
+
+
+def sample(full=(), visible=None, ignore=(), size=(96, 128), seed=0):
+    full = torch.as_tensor(full, dtype=torch.float32).reshape(-1, 4)
+    people = Instances(size, gt_boxes=Boxes(full), gt_visible_boxes=Boxes(full if visible is None else boxes(*visible)))
+    people.gt_classes = torch.zeros(len(full), dtype=torch.long)
+    image = torch.randint(256, (3, *size), dtype=torch.uint8, generator=torch.Generator().manual_seed(seed))
+    return {"image": image, "instances": people, "ignore_boxes": Boxes(boxes(*ignore)), "file_name": f"{seed}.jpg"}
+
+
+def two_people():
+    return sample([[10, 10, 50, 90], [60, 20, 100, 120]], [[10, 10, 50, 50], [60, 20, 100, 96]], [[100, 0, 128, 30]])
+
+
+def random_boxes(count, generator, span=100.0, largest=40.0):
+    corner = torch.rand(count, 2, generator=generator) * span
+    return torch.cat([corner, corner + 2 + torch.rand(count, 2, generator=generator) * largest], dim=1)
+
+
+def write_lines(path, records):
+    path.write_text("".join(json.dumps(record) + "\n" for record in records))
+    return path
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def saved_weights(path):
+    return torch.load(path, weights_only=True)["model"]
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)

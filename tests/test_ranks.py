@@ -1,0 +1,101 @@
+"""Two ranks on the CPU over gloo: the code that several GPUs run."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from functools import partial
+
+import pytest
+import torch
+from detectron2.utils import comm
+from detectron2.utils.events import EventStorage
+from helpers import ENV, ROOT, crowdped, python, same_weights, sample, tiny_experiment, train_arguments, two_people
+
+from crowdped import CrowdpedError
+from crowdped.engine.checkpoints import RunFolder
+from crowdped.engine.launch import Cluster, launch
+from crowdped.engine.trainer import Trainer
+from crowdped.engine.validation import Validator
+
+FAMILIES = ["faster_rcnn", "v_and_f", "f2", "v2f", "retinanet", "v2f_retinanet", "poto", "gbs_pd", "best"]
+EVERYTHING_DETECTED = {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
+
+
+def _experiment(name, data, folder):
+    paths = {"DATASETS.TEST": data / "annotation_val.odgt", "OUTPUT_DIR": folder / name}
+    return tiny_experiment(f"mini/{name}", paths | EVERYTHING_DETECTED | {"TEST.DETECTIONS_PER_IMAGE": 100})
+
+
+def _train_with_a_lonely_rank(data, folder):
+    torch.set_num_threads(1)
+    nobody, only_ignored = sample(seed=1), sample(ignore=[[-900, -900, 900, 900]], seed=2)
+    for name in FAMILIES:
+        experiment = _experiment(name, data, folder)
+        torch.manual_seed(comm.get_rank())
+        trainer = Trainer(experiment, experiment.build_model(), torch.device("cpu"))
+        for batches in ((two_people(), nobody), (only_ignored, two_people()), (nobody, only_ignored)):
+            with EventStorage():
+                trainer.learn([batches[comm.get_rank()]])
+            assert all(each.grad is not None and each.grad.isfinite().all() for each in trainer.model.parameters())
+        validation = Validator(experiment.settings)(trainer.model, trainer.device)
+        result = dict(trainer.model.named_parameters()), trainer.model.state_dict(), validation and validation.scalars
+        torch.save(result, folder / f"{name}{comm.get_rank()}.pt")
+    return 0
+
+
+@pytest.fixture(scope="module")
+def two_ranks(data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("ranks")
+    assert launch(partial(_train_with_a_lonely_rank, data, folder), Cluster(ranks_per_machine=2)) == 0
+    return folder
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_rank_with_nobody_keeps_in_step_and_scores_equal_one_ranks(name, two_ranks, data, tmp_path):
+    (first, state, scores), (second, _, _) = (torch.load(two_ranks / f"{name}{rank}.pt") for rank in range(2))
+    assert same_weights(first, second)
+    experiment = _experiment(name, data, tmp_path)
+    model = experiment.build_model()
+    model.load_state_dict(state)
+    assert Validator(experiment.settings)(model, torch.device("cpu")).scalars == scores
+    results = [(each / name / "inference/annotation_val/detections.odgt").read_text() for each in (two_ranks, tmp_path)]
+    assert results[0] == results[1] and results[0].count('"dtboxes": [{') == 7
+
+
+def _fail_on_the_second_rank():
+    if comm.get_rank() == 1:
+        raise ZeroDivisionError("on the second rank")
+    comm.synchronize()
+
+
+def test_a_failing_rank_ends_the_job_with_its_error():
+    with pytest.raises(CrowdpedError, match="ZeroDivisionError: on the second rank"):
+        launch(_fail_on_the_second_rank, Cluster(ranks_per_machine=2))
+
+
+def test_num_gpus_saves_on_sigterm_and_torchrun_resumes(data, tmp_path):
+    overrides = {"SOLVER.MAX_ITER": 10_000, "TEST.EVAL_PERIOD": 2, "DATALOADER.NUM_WORKERS": 1}
+    arguments = train_arguments("mini/v2f", data, tmp_path, overrides, ["--num-gpus", "2"])[1:]
+    with subprocess.Popen([sys.executable, ROOT / "train_net.py", *arguments], env=ENV) as job:
+        deadline = time.monotonic() + 200
+        while not (tmp_path / "model_best.pth").exists() and job.poll() is None and time.monotonic() < deadline:
+            time.sleep(0.05)
+        job.terminate()
+        assert job.wait(100) == 128 + signal.SIGTERM
+    step = RunFolder(tmp_path).read_latest()[1]["iteration"]
+
+    arguments = train_arguments("mini/v2f", data, tmp_path, {"SOLVER.MAX_ITER": step + 3}, ["--resume"])[1:]
+    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    result = python(*torchrun, "--local-addr=127.0.0.1", ROOT / "train_net.py", *arguments)
+    assert result.returncode == 0, result.stderr
+    assert f"steps {step + 1} to {step + 3}" in result.stdout and "on 2 ranks" in result.stdout
+    assert "Traceback" not in result.stdout + result.stderr
+
+    scores = tmp_path / "inference/annotation_val/scores.json"
+    expected = json.loads(scores.read_text())
+    os.remove(scores)
+    assert crowdped(*train_arguments("mini/v2f", data, tmp_path, flags=["--eval-only", "--resume"])) == 0
+    assert json.loads(scores.read_text()) == expected
