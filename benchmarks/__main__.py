@@ -20,7 +20,7 @@ STOCK, STOCK_AMP = "stock", "stock at our precision"
 
 
 def _against_stock(ours: dict[str, Contender], stock: partial, args: argparse.Namespace) -> dict[str, Timing]:
-    sides = {STOCK: partial(stock, amp=False), STOCK_AMP: partial(stock, amp=True), **ours}
+    sides: dict[str, Contender] = {STOCK: partial(stock, amp=False), STOCK_AMP: partial(stock, amp=True), **ours}
     timings = race(sides, args.device, args.rounds, args.repeats)
     print(f"{'':<34}{'time':>11}{'peak':>12}  speed over stock, and over stock at our precision")
     for name, timing in timings.items():
@@ -52,16 +52,16 @@ def matching(args: argparse.Namespace, folder: Path) -> None:
     names, on = ("gbs_pd", "poto"), (args.device, args.weights)
     for people in (workload.PEOPLE, 10 * workload.PEOPLE):
         sides: dict[str, Contender] = {name: partial(contenders.label_assignment, *on, name, people) for name in names}
+        sides["step"] = partial(contenders.our_training, *on, names[0], people)
         timings = race(
-            sides | {"step": partial(contenders.our_training, *on, names[0], people)},
+            sides,
             args.device,
             args.rounds,
             args.repeats,
         )
         for name in names:
-            print(
-                f"{f'{name}, {people} people':<34}{timings[name]}  {timings[name].over(timings['step'], '%')} of a GBS step"
-            )
+            label, share = f"{name}, {people} people", timings[name].over(timings["step"], "%")
+            print(f"{label:<34}{timings[name]}  {share} of a GBS step")
 
 
 def loading(args: argparse.Namespace, folder: Path) -> None:
@@ -69,9 +69,8 @@ def loading(args: argparse.Namespace, folder: Path) -> None:
     write_image(path, workload.crowd_picture(size=size))
     sides = {name: partial(contenders.mapping, path, size, stock=name == STOCK) for name in (STOCK, "crowdped")}
     timings = race(sides, "cpu", args.rounds, repeats=20)
-    print(
-        f"{STOCK:<34}{timings[STOCK]}\n{'crowdped':<34}{timings['crowdped']}  {timings[STOCK].over(timings['crowdped'])}"
-    )
+    print(f"{STOCK:<34}{timings[STOCK]}")
+    print(f"{'crowdped':<34}{timings['crowdped']}  {timings[STOCK].over(timings['crowdped'])} its speed")
 
 
 def score(args: argparse.Namespace, folder: Path) -> None:

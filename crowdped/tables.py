@@ -96,7 +96,9 @@ def main(tables: Mapping[str, Sequence[Row]], description: str | None) -> int:
 
     runner, seeds = _Runner(args), range(1, args.seeds + 1)
     rows = [row for name in args.tables for row in tables[name]]
-    trainings = [(model, seed, {}) for seed in seeds for model in dict.fromkeys(row.model for row in rows)]
+    trainings: list[tuple[Model, int, Overrides]] = [
+        (model, seed, {}) for seed in seeds for model in dict.fromkeys(row.model for row in rows)
+    ]
     evaluations = {
         (row.model, seed, str(row.at_test)): (row.model, seed, row.at_test)
         for seed in seeds
@@ -116,7 +118,6 @@ def main(tables: Mapping[str, Sequence[Row]], description: str | None) -> int:
         metrics = [metric for metric in results[0][0] if not metric.startswith("COCO")]
         print(f"\nTable {name}\n\n| Row | {' | '.join(metrics)} | The paper's |\n|{'---|' * (len(metrics) + 2)}")
         for row, runs in zip(tables[name], results, strict=True):
-            print(
-                f"| {row.label} | {' | '.join(_cell([run[metric] for run in runs]) for metric in metrics)} | {row.paper} |"
-            )
+            cells = [_cell([run[metric] for run in runs]) for metric in metrics]
+            print(f"| {' | '.join([row.label, *cells, row.paper])} |")
     return 0

@@ -36,7 +36,7 @@ def add_gbs_config(cfg: CfgNode) -> None:
     sampler.WEIGHTING = "clip"
     sampler.MIN_WEIGHT = 0.1  # mu_l
     # The weight of the negatives not sampled. At the paper's 0, background is never learnt.
-    sampler.BACKGROUND_WEIGHT = 0.3
+    sampler.BACKGROUND_WEIGHT = 1.0
     sampler.WEIGHT_POSITIVES = False
 
     pd = gbs.PD_LOSS = CfgNode()

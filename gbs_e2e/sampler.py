@@ -47,7 +47,7 @@ class GaussianSampler(nn.Module):
         delta_low: float = 0.0,
         weighting: str = "clip",
         min_weight: float = 0.1,
-        background_weight: float = 0.3,
+        background_weight: float = 1.0,
         weight_positives: bool = False,
     ) -> None:
         """``add_gbs_config`` describes the arguments."""

@@ -31,7 +31,10 @@ def test_compose_cuts_out_only_whole_people(tmp_path, capsys):
     Image.fromarray(photo).save(tmp_path / "a.png")
     encoded = {"size": [120, 200], "counts": rle.encode(mask)["counts"].decode()}
     masks = [[[10, 10, 40, 10, 40, 100, 10, 100]], encoded, [[120, 30, 150, 30, 150, 120, 120, 120]]]
-    content = {"images": [{"id": 1, "file_name": "a.png"}], "annotations": [{"image_id": 1, "segmentation": m} for m in masks]}
+    content = {
+        "images": [{"id": 1, "file_name": "a.png"}],
+        "annotations": [{"image_id": 1, "segmentation": m} for m in masks],
+    }
     arguments = ["compose", write_lines(tmp_path / "gt.json", [content]), "--output", tmp_path / "crowds", "--count", 3]
     assert crowdped(*arguments) == 0
     assert "from 2 people" in capsys.readouterr().out

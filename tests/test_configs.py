@@ -31,10 +31,14 @@ def test_every_config_builds_takes_a_step_and_predicts(name, no_initialisation, 
     assert full.build_optimizer(full.build_model()).param_groups and full.build_augmentations()
     monkeypatch.undo()
 
-    experiment = tiny_experiment(name, {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0})
+    experiment = tiny_experiment(
+        name, {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
+    )
     trainer = Trainer(experiment, experiment.build_model(), torch.device("cpu"))
     with EventStorage():
-        assert all(loss > 0 for term, loss in trainer.learn([two_people(), sample(seed=1)]).items() if term != "loss_pd")
+        assert all(
+            loss > 0 for term, loss in trainer.learn([two_people(), sample(seed=1)]).items() if term != "loss_pd"
+        )
     assert all(parameter.grad is not None for parameter in trainer.model.parameters())
     found = trainer.model.eval()([sample()])[0]["instances"]
     assert len(found) and found.pred_boxes.tensor.isfinite().all() and (found.scores.diff() <= 0).all()
@@ -42,10 +46,15 @@ def test_every_config_builds_takes_a_step_and_predicts(name, no_initialisation, 
 
 def plain_attributes(model):
     def plain(value):
-        return json.loads(json.dumps(value, default=lambda each: list(each) if hasattr(each, "__iter__") else vars(each)))
+        return json.loads(
+            json.dumps(value, default=lambda each: list(each) if hasattr(each, "__iter__") else vars(each))
+        )
 
     return {
-        name: (type(module), plain({k: v for k, v in vars(module).items() if k[0] != "_" and "Module" not in str(type(v))}))
+        name: (
+            type(module),
+            plain({k: v for k, v in vars(module).items() if k[0] != "_" and "Module" not in str(type(v))}),
+        )
         for name, module in model.named_modules()
         if type(module).__module__.startswith(("v2f", "gbs_e2e"))
     }
@@ -62,7 +71,9 @@ def test_lazy_and_yaml_are_the_same_experiment(name, tmp_path):
 
     models = [each.build_model().eval() for each in pair]
     assert plain_attributes(models[0]) == plain_attributes(models[1])
-    groups = [each.build_optimizer(model).state_dict()["param_groups"] for each, model in zip(pair, models, strict=True)]
+    groups = [
+        each.build_optimizer(model).state_dict()["param_groups"] for each, model in zip(pair, models, strict=True)
+    ]
     assert groups[0] == groups[1]
     for key, value in models[0].state_dict().items():  # or random weights would overflow
         if key.endswith("conv3.norm.weight"):

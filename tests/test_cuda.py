@@ -19,7 +19,7 @@ def test_losses_equal_the_cpus(name, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("name", ["v2f", "v2f_retinanet", "gbs_pd", "best"])
+@pytest.mark.parametrize("name", ["v2f", "v2f_retinanet", "gbs_pd", "best", "v2f_one_to_one"])
 def test_mixed_precision_trains_and_the_result_runs_on_either_device(name, dtype, data, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "compute_dtype", lambda *_: dtype)
     overrides = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "SOLVER.MAX_ITER": 60}

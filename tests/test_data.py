@@ -21,7 +21,9 @@ def truth_of(full, visible, ignore):
 
 def test_all_three_kinds_of_box_move_together_and_full_boxes_stay_whole():
     truth = truth_of([[-10, 20, 30, 150], [60, 0, 120, 10]], [[-2, 20, 30, 60], [60, 0, 120, 10]], [0, 1])
-    sample = transform_truth(truth, T.TransformList([T.ScaleTransform(100, 100, 200, 200), T.HFlipTransform(200)]), (200, 200))
+    sample = transform_truth(
+        truth, T.TransformList([T.ScaleTransform(100, 100, 200, 200), T.HFlipTransform(200)]), (200, 200)
+    )
     assert sample["instances"].gt_boxes.tensor.tolist() == [[140, 40, 220, 300]]
     assert sample["instances"].gt_visible_boxes.tensor.tolist() == [[140, 40, 200, 120]]
     assert sample["ignore_boxes"].tensor.tolist() == [[-40, 0, 80, 20]]
@@ -115,5 +117,8 @@ def test_an_epoch_has_every_image_once_and_batches_of_one_orientation():
 def test_browse_draws_samples_and_matching(data, trained, tmp_path):
     config = trained("gbs") / "config.yaml"
     assert crowdped("browse", "--config-file", config, "--output", tmp_path, "--count", 2) == 0
-    assert crowdped("browse", "--config-file", config, "--output", tmp_path, "--count", 1, "--matching", config.parent) == 0
+    assert (
+        crowdped("browse", "--config-file", config, "--output", tmp_path, "--count", 1, "--matching", config.parent)
+        == 0
+    )
     assert sorted(Image.open(path).size for path in tmp_path.iterdir()) == [(128, 96), (128, 96), (3 * 128, 96)]

@@ -12,7 +12,7 @@ from safetensors.torch import load_file, save_file
 from crowdped import CrowdpedError, Detector, People, load_config
 from crowdped.drawing.overlay import people_overlay
 
-FAMILIES = ["v2f", "gbs", "best"]
+FAMILIES = ["v2f", "gbs", "v2f_one_to_one"]
 
 
 @pytest.fixture(scope="module")
@@ -88,9 +88,14 @@ def test_the_smallest_and_a_50_megapixel_image_work_and_a_larger_is_refused(dete
 
 
 def test_visibility_selection_and_drawing():
-    full, visible = np.array([[10.0, 30, 50, 110], [90, 30, 130, 70]]), np.array([[10.0, 30, 50, 50], [80, 30, 130, 70]])
+    full, visible = (
+        np.array([[10.0, 30, 50, 110], [90, 30, 130, 70]]),
+        np.array([[10.0, 30, 50, 50], [80, 30, 130, 70]]),
+    )
     people = People(full, np.array([0.9, 0.5]), (150, 120), visible, source=np.zeros((120, 150, 3), np.uint8))
-    assert people.visibility.tolist() == [0.25, 1] and people[people.scores < 0.6].visible_boxes.tolist() == [[80, 30, 130, 70]]
+    assert people.visibility.tolist() == [0.25, 1] and people[people.scores < 0.6].visible_boxes.tolist() == [
+        [80, 30, 130, 70]
+    ]
     for fast in (False, True):
         picture = np.asarray(people.draw(fast=fast)).max(axis=2) > 60
         solid, dashed = (picture[y - 1 : y + 2, 14:46].any(axis=0).mean() for y in (110, 50))
@@ -99,7 +104,9 @@ def test_visibility_selection_and_drawing():
 
 def test_labels_never_overlap_among_100_people():
     corners = np.random.default_rng(0).uniform(0, 400, (100, 2))
-    overlay = people_overlay(np.zeros((480, 640, 3), np.uint8), np.hstack([corners, corners + 60]), None, np.full(100, 0.5))
+    overlay = people_overlay(
+        np.zeros((480, 640, 3), np.uint8), np.hstack([corners, corners + 60]), None, np.full(100, 0.5)
+    )
     apart = np.abs(np.array([[(a.x - b.x, a.y - b.y) for a in overlay.labels] for b in overlay.labels])).max(axis=2)
     assert len(overlay.labels) > 90 and (apart + 99 * np.eye(len(apart)) >= 1.29 * overlay.text_size).all()
 
@@ -112,7 +119,7 @@ def test_part_scores_on_request(trained, photo):
         Detector.load(trained("gbs"), part_scores=True)
 
 
-@pytest.mark.parametrize("name", [*FAMILIES, "v2f_retinanet"])
+@pytest.mark.parametrize("name", [*FAMILIES, "best", "v2f_retinanet"])
 def test_exports_give_the_checkpoints_results(name, trained, photo, tmp_path):
     options = {"score_threshold": 0, "fp32": True, "device": "cpu"}
     original = Detector.load(trained(name), **options)
@@ -172,7 +179,10 @@ def test_a_safetensors_file_cannot_run_code_or_come_from_the_future(trained, tmp
         card = json.loads(file.metadata()["crowdped"])
     assert card["format_version"] == 1 and str(trained("gbs").parent) not in json.dumps(card)
     for change, message in (
-        ({"model": {"lazy": {"_target_": "os.mkdir", "path": str(tmp_path / "made")}}}, "not a part that crowdped knows"),
+        (
+            {"model": {"lazy": {"_target_": "os.mkdir", "path": str(tmp_path / "made")}}},
+            "not a part that crowdped knows",
+        ),
         ({"format_version": 2}, "newer crowdped"),
     ):
         save_file(load_file(path), tmp_path / "changed.safetensors", {"crowdped": json.dumps(card | change)})

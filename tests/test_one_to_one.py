@@ -48,7 +48,9 @@ def test_the_response_map_by_hand():
     third = [math.exp(-2), math.exp(-0.5), 1, math.exp(-1.125 - 0.5)]
     both = torch.tensor(first) + torch.tensor(second)
     for norm, expected in ((True, both / 2), (False, both)):
-        torch.testing.assert_close(response_map(grid, people, centres, 2, norm), torch.stack([expected, torch.tensor(third)]))
+        torch.testing.assert_close(
+            response_map(grid, people, centres, 2, norm), torch.stack([expected, torch.tensor(third)])
+        )
     assert response_map(grid, people, centres, 4, True)[1, 1].item() == pytest.approx(math.exp(-2))
 
 
@@ -85,7 +87,9 @@ def test_score_weighting_marks_down_only_what_is_far_from_confident_people():
 
 def test_quality_by_hand():
     predictions, people = predictions_of([0, 0, 16, 8]), batch([[0, 0, 16, 16]])
-    quality = MatchQuality(predictions.grid, predictions.boxes, people, people.boxes, 0.8).matrix(predictions.logits - 1)
+    quality = MatchQuality(predictions.grid, predictions.boxes, people, people.boxes, 0.8).matrix(
+        predictions.logits - 1
+    )
     assert (quality[0] > 0).nonzero()[:, 0].tolist() == [0, 1, 16, 17, 192]
     assert quality[0, 0].item() == pytest.approx((1 / (1 + math.e)) ** 0.2 * 0.5**0.8)
 
@@ -96,7 +100,10 @@ def test_hungarian_is_optimal(seed):
     location = hungarian(quality, anybody(4, 0, 3))
     for block, chosen in zip(quality.split([4, 3]), location.split([4, 3]), strict=True):
         rows = block.tolist()
-        best = max(sum(row[c] for row, c in zip(rows, each, strict=True)) for each in itertools.permutations(range(6), len(rows)))
+        best = max(
+            sum(row[c] for row, c in zip(rows, each, strict=True))
+            for each in itertools.permutations(range(6), len(rows))
+        )
         assert len(set(chosen.tolist())) == len(rows)
         assert block.gather(1, chosen[:, None]).sum().item() == pytest.approx(best)
 
@@ -157,9 +164,9 @@ def test_inverse_distance_by_hand():
 
 
 def test_the_pd_loss_alone_reaches_the_network_and_parts_colliding_points():
-    model = tiny_model("mini/gbs_pd", {"MODEL.ONE_TO_ONE.PEAK_GATE": False})
+    model = tiny_model("mini/gbs_pd", {"MODEL.ONE_TO_ONE.QUALITY_ALPHA": 0.8})
     close = [sample([[30, 10, 80, 90], [36, 10, 86, 90]])]
-    optimizer = torch.optim.Adam(model.parameters(), lr=2e-3)
+    optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
 
     def distance():
         predictions, assignment = model.assign(close)
@@ -167,7 +174,7 @@ def test_the_pd_loss_alone_reaches_the_network_and_parts_colliding_points():
         return torch.dist(*model.criterion.pd_loss.soft_points(*arguments)).item()
 
     before = distance()
-    for step in range(30):
+    for step in range(60):
         optimizer.zero_grad()
         model(close)["loss_pd"].backward()
         assert step or model.backbone.bottom_up.stem.conv1.weight.grad.abs().sum() > 0

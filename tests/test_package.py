@@ -22,7 +22,9 @@ def test_the_model_packages_stand_alone(package, forbidden):
 
 
 def test_the_wheel_has_the_configs_and_says_how_to_get_detectron2(tmp_path):
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "output", "datasets", "build"))
+    source = shutil.copytree(
+        ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "output", "datasets", "build")
+    )
     built = python("-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-index", "-w", tmp_path, source)
     assert built.returncode == 0, built.stderr
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(site := tmp_path / "site")
@@ -65,7 +67,10 @@ def test_a_table_runs_each_model_once(data, tmp_path, monkeypatch, capsys):
     arguments = ["--configs", "mini", "--seeds", "2", "--output", str(tmp_path), "--opts", *words(TINY | paths)]
     monkeypatch.setattr(sys, "argv", ["run_tables.py", *arguments])
     model = tables.Model("v2f", "v2f")
-    rows = [tables.Row("loose", model, iou=0.1), tables.Row("oracle", model, "1 / 2", {"MODEL.V2F.ORACLE": "P-VDN+NMS"})]
+    rows = [
+        tables.Row("loose", model, iou=0.1),
+        tables.Row("oracle", model, "1 / 2", {"MODEL.V2F.ORACLE": "P-VDN+NMS"}),
+    ]
     for _ in range(2):
         assert tables.main({"9": rows}, "") == 0
     *_, loose, oracle = capsys.readouterr().out.splitlines()

@@ -66,10 +66,15 @@ def test_the_formats_agree_and_can_be_scored(predict, data, tmp_path):
     assert predict(f"{data}/Images/val_*", "--no-draw", "--format", "odgt", "coco", "mot") == 0
     out, scores = tmp_path / "out", []
     for name in ("detections.odgt", "detections.json"):
-        assert crowdped("score", "--gt", data / "annotation_val.odgt", "--detections", out / name, "--json", out / "s") == 0
+        assert (
+            crowdped("score", "--gt", data / "annotation_val.odgt", "--detections", out / name, "--json", out / "s")
+            == 0
+        )
         scores.append(json.loads((out / "s").read_text()))
     assert scores[0] == scores[1] and scores[0]["AP"] > 0 and not (out / "drawn").exists()
-    people = [(frame, each) for frame, line in enumerate(read_lines(out / "detections.odgt"), 1) for each in line["dtboxes"]]
+    people = [
+        (frame, each) for frame, line in enumerate(read_lines(out / "detections.odgt"), 1) for each in line["dtboxes"]
+    ]
     expected = [[frame, -1, *np.add(each["box"], [1, 1, 0, 0]), each["score"], -1, -1, -1] for frame, each in people]
     np.testing.assert_allclose(np.loadtxt(out / "mot/images.txt", delimiter=","), expected, atol=0.011)
     assert len(COCO(out / "detections.json").anns) == sum(int(row["people"]) for row in counts(out)) == len(people)

@@ -20,7 +20,18 @@ from crowdped.engine.launch import Cluster, launch
 from crowdped.engine.trainer import Trainer
 from crowdped.engine.validation import Validator
 
-FAMILIES = ["faster_rcnn", "v_and_f", "f2", "v2f", "retinanet", "v2f_retinanet", "poto", "gbs_pd", "best"]
+FAMILIES = [
+    "faster_rcnn",
+    "v_and_f",
+    "f2",
+    "v2f",
+    "retinanet",
+    "v2f_retinanet",
+    "poto",
+    "gbs_pd",
+    "best",
+    "v2f_one_to_one",
+]
 EVERYTHING_DETECTED = {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
 
 
@@ -88,7 +99,13 @@ def test_num_gpus_saves_on_sigterm_and_torchrun_resumes(data, tmp_path):
     step = RunFolder(tmp_path).read_latest()[1]["iteration"]
 
     arguments = train_arguments("mini/v2f", data, tmp_path, {"SOLVER.MAX_ITER": step + 3}, ["--resume"])[1:]
-    torchrun = ["-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+    ]
     result = python(*torchrun, "--local-addr=127.0.0.1", ROOT / "train_net.py", *arguments)
     assert result.returncode == 0, result.stderr
     assert f"steps {step + 1} to {step + 3}" in result.stdout and "on 2 ranks" in result.stdout

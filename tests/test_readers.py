@@ -178,7 +178,9 @@ def test_citypersons_rows_do_not_overflow(tmp_path):
 @needs_shared
 def test_the_real_files():
     for split, count in (("train", 16526), ("val", 3157)):
-        assert sum((~each.ignore).sum() for each in read_truth(SHARED / f"citypersons/anno_{split}.mat").images) == count
+        assert (
+            sum((~each.ignore).sum() for each in read_truth(SHARED / f"citypersons/anno_{split}.mat").images) == count
+        )
     assert read_truth(SHARED / "crowdhuman/real_record.odgt").images[0].ignore.tolist() == [False] * 6 + [True]
 
 

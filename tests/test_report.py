@@ -13,7 +13,9 @@ from crowdped.report.page import run_names
 def test_false_positive_kinds():
     people = np.array([[0.0, 0, 10, 40], [10, 0, 20, 40]])
     wrong = np.array([[0.0, 0, 10, 36], [0, 25, 10, 65], [5, 0, 15, 40], [50, 0, 60, 40]])
-    assert [FALSE_POSITIVE_KINDS[kind] for kind in false_positive_kinds(wrong, people, 0.5)] == list(FALSE_POSITIVE_KINDS)
+    assert [FALSE_POSITIVE_KINDS[kind] for kind in false_positive_kinds(wrong, people, 0.5)] == list(
+        FALSE_POSITIVE_KINDS
+    )
     assert false_positive_kinds(wrong, people[:0], 0.5).tolist() == [3] * 4
 
 
@@ -28,7 +30,9 @@ def run_finding(images, which):
 
 def test_recall_by_trait():
     truth, run = run_finding(2, lambda image: [0, 2] if image else [0])
-    by = {trait: [each.tolist() for each in run.recall_by(truth, trait)] for trait in ("visibility", "height", "crowding")}
+    by = {
+        trait: [each.tolist() for each in run.recall_by(truth, trait)] for trait in ("visibility", "height", "crowding")
+    }
     assert by["visibility"] == [[0, 0, 0, 0, 3], [0, 0, 2, 0, 4]]
     assert by["height"] == [[1, 0, 2, 0, 0], [2, 0, 4, 0, 0]]
     assert by["crowding"] == [[1, 0, 2, 0, 0], [2, 0, 4, 0, 0]]
@@ -37,7 +41,9 @@ def test_recall_by_trait():
 
 def test_the_bootstrap_is_paired_and_matches_the_binomial_interval():
     base, better = (run_finding(400, which)[1].ranking for which in (lambda i: [0], lambda i: [0, 1][: 1 + i % 2]))
-    assert [(each.low, each.high, each.is_clear) for each in paired_bootstrap([better] * 2, "crowdhuman", 50)] == [(0, 0, False)] * 2
+    assert [(each.low, each.high, each.is_clear) for each in paired_bootstrap([better] * 2, "crowdhuman", 50)] == [
+        (0, 0, False)
+    ] * 2
     # Half the images gain one person in three.
     ap, mr = paired_bootstrap([base, better], "crowdhuman", 1000)
     margin = 100 / 3 * 1.96 * (0.25 / 400) ** 0.5

@@ -19,7 +19,9 @@ def test_training_lowers_the_loss_and_reports_scores_everywhere(name, trained, d
     lines = read_lines(folder / "metrics.json")
     assert lines[-1]["total_loss"] < 0.9 * lines[0]["total_loss"]
     results = folder / "inference/annotation_val/detections.odgt"
-    assert crowdped("score", "--gt", data / "annotation_val.odgt", "--detections", results, "--json", tmp_path / "s") == 0
+    assert (
+        crowdped("score", "--gt", data / "annotation_val.odgt", "--detections", results, "--json", tmp_path / "s") == 0
+    )
     scores = json.loads((tmp_path / "s").read_text())
     assert scores == {metric: lines[-1][f"bbox/{metric}"] for metric in METRICS} and scores["Recall"] > 20
     assert EventAccumulator(str(folder)).Reload().Scalars("bbox/AP")[-1].value == pytest.approx(scores["AP"])
@@ -73,12 +75,14 @@ def test_a_run_is_never_destroyed(trained, data, tmp_path, capsys):
 
 @pytest.mark.parametrize(("config", "term"), [("mini/v2f", "loss_cls is nan"), ("mini/gbs", "matching cost")])
 def test_divergence_names_the_step_the_term_and_the_images(config, term, data, tmp_path, monkeypatch, capsys):
-    def spoil(self):
-        self.storage.iter = self.iter
+    learn = trainer.Trainer.learn
+
+    def spoil(self, batch):
         if self.iter == 3:
             self.model.backbone.fpn_lateral5.weight.data.fill_(float("nan"))
+        return learn(self, batch)
 
-    monkeypatch.setattr(trainer.Trainer, "before_step", spoil)
+    monkeypatch.setattr(trainer.Trainer, "learn", spoil)
     assert crowdped(*train_arguments(config, data, tmp_path, {"SOLVER.CHECKPOINT_PERIOD": 1})) == 1
     message = capsys.readouterr().err
     assert "step 3" in message and term in message and "Images/train_0000" in message
@@ -104,7 +108,7 @@ def test_wrong_set_ups_stop_before_training(data, tmp_path, capsys):
 
 
 @pytest.mark.parametrize("name", ["citypersons", "own"])
-def test_coco_and_citypersons_truth_get_their_own_scores_and_result_file(name, data, tmp_path):
+def test_coco_and_citypersons_truth_get_their_own_scores_and_result_file(name, trained, data, tmp_path):
     records, key = read_lines(data / "annotation_val.odgt"), {"citypersons": "im_name", "own": "file_name"}[name]
     images = [{"id": i, key: f"{each['ID']}_leftImg8bit.jpg"} for i, each in enumerate(records, 1)]
     for image, record in zip(images, records, strict=True):
@@ -116,7 +120,8 @@ def test_coco_and_citypersons_truth_get_their_own_scores_and_result_file(name, d
     ]
     categories = [{"id": 1, "name": "dog"}, {"id": 3, "name": "pedestrian"}]
     truth = write_lines(tmp_path / "gt.json", [{"images": images, "annotations": people, "categories": categories}])
-    assert crowdped(*train_arguments("mini/v2f", data, tmp_path / "run", {"DATASETS.TRAIN": truth, "DATASETS.TEST": truth})) == 0
+    overrides = {"DATASETS.TRAIN": truth, "DATASETS.TEST": truth, "MODEL.WEIGHTS": trained("v2f")}
+    assert crowdped(*train_arguments("mini/v2f", data, tmp_path / "run", overrides)) == 0
     results = tmp_path / "run/inference/gt/detections.json"
     assert crowdped("score", "--gt", truth, "--detections", results, "--json", tmp_path / "s") == 0
     scores, logged = json.loads((tmp_path / "s").read_text()), read_lines(tmp_path / "run/metrics.json")[-1]
@@ -130,7 +135,11 @@ def test_a_lazy_config_trains_resumes_evaluates_and_loads(data, tmp_path):
     overrides = [
         *(f"{narrow}.{setting}" for setting in ("depth=18", "norm=BN")),
         "model.backbone.bottom_up.stem.norm=BN",
-        "model.head.num_convs=0",
+        "model.backbone.bottom_up.freeze_at=0",
+        "model.backbone.out_channels=64",
+        "model.backbone.top_block.in_channels=64",
+        "model.backbone.top_block.out_channels=64",
+        "model.head.channels=64",
         "model.score_threshold=0",
         f"dataloader.train.datasets={data}/annotation_train.odgt",
         f"dataloader.test.datasets={data}/annotation_val.odgt",

@@ -16,7 +16,9 @@ CPU = torch.device("cpu")
 FROZEN = {"MODEL.RESNETS.NORM": "FrozenBN"}
 
 
-@pytest.mark.parametrize(("config", "name"), [("mini/v2f", "resnet18.tv_in1k"), ("crowdhuman/gbs_R50", "resnet50.tv_in1k")])
+@pytest.mark.parametrize(
+    ("config", "name"), [("mini/v2f", "resnet18.tv_in1k"), ("crowdhuman/gbs_R50", "resnet50.tv_in1k")]
+)
 def test_the_loaded_backbone_gives_timms_features(config, name):
     experiment = load_experiment(config)
     model = experiment.build_model().eval()
@@ -28,7 +30,9 @@ def test_the_loaded_backbone_gives_timms_features(config, name):
         expected = theirs(((image / 255 - mean) / std)[None])
         pixels = getattr(model, "detector", model).preprocess_image([{"image": image}]).tensor
         for variant in (model, copy_for_inference(model, CPU, torch.float32)):
-            torch.testing.assert_close(list(variant.backbone.bottom_up(pixels).values()), expected, atol=1e-3, rtol=1e-3)
+            torch.testing.assert_close(
+                list(variant.backbone.bottom_up(pixels).values()), expected, atol=1e-3, rtol=1e-3
+            )
         with autocast(CPU, torch.bfloat16):
             rough = copy_for_inference(model, CPU, torch.bfloat16).backbone.bottom_up(pixels)["res5"]
     assert (rough - expected[-1]).norm() < 0.05 * expected[-1].norm()
@@ -41,7 +45,9 @@ def test_folding_norms_changes_neither_the_gradients_nor_the_state_dict():
     image, results = torch.randn(1, 3, 64, 64), []
     for _ in range(2):
         trained = {name: each for name, each in model.backbone.named_parameters() if each.requires_grad}
-        gradients = torch.autograd.grad(sum(each.square().mean() for each in model.backbone(image).values()), [*trained.values()])
+        gradients = torch.autograd.grad(
+            sum(each.square().mean() for each in model.backbone(image).values()), [*trained.values()]
+        )
         results.append((dict(zip(trained, gradients, strict=True)), dict(model.state_dict())))
         tune_for_training(model, CPU)
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
@@ -53,7 +59,10 @@ def test_a_timm_backbone_is_one_line_away(name, storage):
     assert experiment.settings.weights == f"timm://{name}"
     model = tune_for_training(experiment.build_model(), CPU)
     sum(model([two_people()]).values()).backward()
-    assert {(each.requires_grad, each.grad is not None) for each in model.parameters()} == {(True, True), (False, False)}
+    assert {(each.requires_grad, each.grad is not None) for each in model.parameters()} == {
+        (True, True),
+        (False, False),
+    }
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules())
 
 
@@ -67,7 +76,11 @@ def test_a_timm_backbone_gets_its_pretrained_weights():
 
 def test_msra_weights_load_by_their_caffe2_names(tmp_path):
     model = tiny_model("crowdhuman/v2f_R50_msra", FROZEN)
-    resnet, blobs, branches = model.backbone.bottom_up, {}, {"conv1": "2a", "conv2": "2b", "conv3": "2c", "shortcut": "1"}
+    resnet, blobs, branches = (
+        model.backbone.bottom_up,
+        {},
+        {"conv1": "2a", "conv2": "2b", "conv3": "2c", "shortcut": "1"},
+    )
     for name, conv in resnet.named_modules():
         if isinstance(conv, torch.nn.Conv2d):
             *stage, layer = name.split(".")
@@ -88,8 +101,12 @@ MSRA = {"INPUT.FORMAT": "BGR", "MODEL.PIXEL_STD": [1, 1, 1], "MODEL.RESNETS.STRI
 
 def coco_checkpoint(config, stock_settings, path):
     stock = build_model(load_config(config, words(TINY | FROZEN | MSRA | stock_settings)))
-    weights = {name: torch.randn_like(value) * ("running_mean" not in name) for name, value in stock.state_dict().items()}
-    path.write_bytes(pickle.dumps({"model": {name: value.numpy() for name, value in weights.items()}, "__author__": "x"}))
+    weights = {
+        name: torch.randn_like(value) * ("running_mean" not in name) for name, value in stock.state_dict().items()
+    }
+    path.write_bytes(
+        pickle.dumps({"model": {name: value.numpy() for name, value in weights.items()}, "__author__": "x"})
+    )
     stock.load_state_dict(weights)
     ours = tiny_model(config, FROZEN | MSRA)
     load_weights(ours, str(path), "BGR")

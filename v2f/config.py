@@ -31,7 +31,7 @@ def add_v2f_config(cfg: CfgNode) -> None:
     # Add pred_part_scores to the output. Otherwise the EPM does not run at inference.
     epm.OUTPUT_SCORES = False
 
-    # Not in the paper: scores each person again, given the neighbours. Needs OneToOneDetector.
+    # Not in the paper: scores each person again, given the neighbours.
     rescorer = v2f.RESCORER = CfgNode()
     rescorer.ENABLED = False
     rescorer.DIM = 64

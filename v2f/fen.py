@@ -7,6 +7,7 @@ import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling.box_regression import Box2BoxTransform
+from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from torch import Tensor, nn
 
 from .assignment import label_boxes, log_samples, sample_boxes
@@ -25,7 +26,7 @@ class FullBodyEstimator(nn.Module):
         self,
         *,
         pooler: PyramidPooler,
-        box_head: nn.Module,
+        box_head: FastRCNNConvFCHead,
         box2box_transform: Box2BoxTransform,
         epm: PartAwareModule | None = None,
         smooth_l1_beta: float = 1.0,
@@ -44,7 +45,7 @@ class FullBodyEstimator(nn.Module):
         self.batch_size_per_image = batch_size_per_image
         self.positive_fraction = positive_fraction
         self.iou_threshold = iou_threshold
-        self.dim: int = self.box_head.output_shape.channels  # type: ignore[union-attr]
+        self.dim: int = box_head.output_shape.channels
         self.bbox_pred = OutputLayer(self.dim, 4, std=0.001)
 
     @classmethod

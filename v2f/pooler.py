@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any
 
 import torch
@@ -30,7 +31,7 @@ class PyramidPooler(nn.Module):
         super().__init__()
         if sampling_ratio < 1:
             raise ValueError(f"POOLER_SAMPLING_RATIO must be at least 1, not {sampling_ratio}.")
-        if any(coarse != 2 * fine for fine, coarse in zip(strides, strides[1:], strict=False)):
+        if any(coarse != 2 * fine for fine, coarse in pairwise(strides)):
             raise ValueError(f"Each pooled level must have twice the stride of the one before, not {list(strides)}.")
         self.in_features = list(in_features)
         self.strides = list(strides)

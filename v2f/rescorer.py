@@ -35,8 +35,8 @@ def one_to_one_targets(
 class NeighbourRescorer(nn.Module):
     """Passes messages between overlapping detections, and corrects each one's logit.
 
-    A dense head cannot see whether a location on another level has claimed the same person,
-    nor how good the FEN's box is. This can see both, and learns the box's IoU as its score.
+    The VDN cannot see whether another of its boxes has claimed the same person, nor how
+    good the FEN's box is. This can see both, and learns the box's IoU as its score.
     """
 
     def __init__(
@@ -101,6 +101,6 @@ class NeighbourRescorer(nn.Module):
         """Quality focal loss on the new ``logits``, per person."""
         scores = logits.sigmoid()
         target = one_to_one_targets(scores.detach(), visible, full, true_visible, true_full)
-        counted = (target > 0) | ~in_ignore_region(full, ignore)
+        counted = (target > 0) | ((area(visible) > 0) & ~in_ignore_region(full, ignore))
         loss = F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (scores - target) ** 2
         return self.loss_weight * (loss * counted).sum() / (area(true_full) > 0).sum().clamp(min=1)

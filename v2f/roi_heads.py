@@ -8,6 +8,7 @@ from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY, build_box_head
 from detectron2.modeling.box_regression import Box2BoxTransform
+from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -61,7 +62,7 @@ class CrowdROIHeads(nn.Module):
         self,
         *,
         pooler: PyramidPooler,
-        box_head: nn.Module,
+        box_head: FastRCNNConvFCHead,
         box2box_transform: Box2BoxTransform,
         smooth_l1_beta: float = 1.0,
         box_loss_weight: float = 1.0,
@@ -83,7 +84,7 @@ class CrowdROIHeads(nn.Module):
         self.iou_threshold = iou_threshold
         self.score_threshold = score_threshold
         self.parallel_visible = parallel_visible
-        channels = self.box_head.output_shape.channels  # type: ignore[union-attr]
+        channels = box_head.output_shape.channels
         self.box_predictor = nn.ModuleDict(
             {"cls_score": OutputLayer(channels, 2, std=0.01), "bbox_pred": OutputLayer(channels, 4, std=0.001)}
         )

@@ -9,13 +9,15 @@ from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .base import Batch, Features, FirstStage, Losses, check_box_kind, read_targets, to_original_size
+from .base import Batch, Candidates, Features, FirstStage, Losses, check_box_kind, read_targets, to_original_size
 from .boxes import pad_boxes
 from .fen import FullBodyEstimator
 from .oracle import ORACLES, true_full_boxes, true_visible_boxes
 from .pyramid import Pyramid
 from .rescorer import NeighbourRescorer
 from .roi_heads import flatten_boxes
+
+_LEAST_SCORE = 1e-6
 
 
 @META_ARCH_REGISTRY.register()
@@ -45,8 +47,8 @@ class V2FNet(nn.Module):
         self.nms_after_fen = check_box_kind("NMS_ON", nms_on) == "full" and self.needs_visible_boxes
         if oracle and (oracle not in ORACLES or not self.needs_visible_boxes):
             raise ValueError(f"ORACLE must be one of {', '.join(ORACLES)}, on a model that detects visible boxes.")
-        if rescorer is not None and detector.uses_nms:
-            raise ValueError("The rescorer learns from a detector's final boxes, so it needs one without NMS.")
+        if rescorer is not None and self.nms_after_fen:
+            raise ValueError("The rescorer learns from the boxes that NMS leaves, so NMS_ON must be visible.")
         if output_part_scores and fen.epm is None:
             raise ValueError("Part scores come from the EPM, which this model does not have.")
         self.detector = detector
@@ -102,13 +104,24 @@ class V2FNet(nn.Module):
         )
         losses |= self.fen.losses(features, boxes, *truth)
         if self.rescorer is not None:
-            count = self.rescorer.candidates_per_image
-            boxes, logits = boxes[:, :count], logits[:, :count]
+            if self.detector.uses_nms:
+                boxes, logits = self._survivors(images, features)
+            boxes, logits = (each[:, : self.rescorer.candidates_per_image] for each in (boxes, logits))
             full, hidden = self.fen(features, *flatten_boxes(boxes))
             full = full.detach().view_as(boxes)
             logits = self.rescorer(hidden.unflatten(0, logits.shape), logits, boxes, full)
             losses["loss_rescore"] = self.rescorer.loss(logits, boxes, full, *truth)
         return losses
+
+    @torch.no_grad()
+    def _survivors(self, images: ImageList, features: Features) -> Candidates:
+        """What the FEN would be given at inference, padded with empty boxes."""
+        kept = [
+            self.detector.suppress(found, found.pred_boxes.tensor) for found in self.detector.propose(images, features)
+        ]
+        boxes = pad_boxes([found.pred_boxes.tensor for found in kept], kept[0].scores.device)
+        scores = torch.stack([F.pad(found.scores, (0, boxes.shape[1] - len(found))) for found in kept])
+        return boxes, torch.logit(scores, _LEAST_SCORE)
 
     def detect(self, images: ImageList, truth: list[Instances] | None = None) -> list[Instances]:
         """The people in each normalised image, in its own pixels. Only an oracle takes ``truth``."""
@@ -138,7 +151,7 @@ class V2FNet(nn.Module):
             result.pred_part_scores = self.fen.epm(hidden).sigmoid()
         if self.rescorer is None:
             return result[:-1]
-        logits = torch.logit(result.scores, eps=1e-6)
+        logits = torch.logit(result.scores, _LEAST_SCORE)
         result.scores = self.rescorer(hidden[None], logits[None], boxes[None], full[None])[0].sigmoid()
         order = torch.cat([result.scores[:-1], result.scores[-1:] - 2]).argsort(descending=True)
         return result[order[:-1]]

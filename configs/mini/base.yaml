@@ -1,4 +1,4 @@
-# ResNet-18 at 512×384, for 10,000 images: minutes on a CPU.
+# ResNet-18 at 512×384, for 5,000 images: minutes on a CPU.
 _BASE_: ../base.yaml
 MODEL:
   WEIGHTS: timm://resnet18.tv_in1k
@@ -31,7 +31,9 @@ MODEL:
   ONE_TO_ONE:
     IN_FEATURES: [p3, p4, p5]
     NORM_GROUPS: 8
-    MAX_FILTER: True
+    PEAK_GATE: True
+    QUALITY_ALPHA: 0.6
+    SCORE_THRESH_TEST: 0.005
     AUX_WEIGHT: 1.0
     AUX_BOX_WEIGHT: 2.0
 INPUT:
@@ -47,7 +49,7 @@ SOLVER:
   IMS_PER_BATCH: 4
   REFERENCE_BATCH_SIZE: 4
   REFERENCE_WORLD_SIZE: 0
-  MAX_ITER: 2500
+  MAX_ITER: 1250
   BASE_LR: 0.001
   BACKBONE_LR_FACTOR: 0.2
   WEIGHT_DECAY: 0.05
@@ -55,4 +57,4 @@ SOLVER:
   LR_SCHEDULER_NAME: WarmupCosineLR
   STEPS: []
   WARMUP_ITERS: 100
-  CHECKPOINT_PERIOD: 500
+  CHECKPOINT_PERIOD: 250

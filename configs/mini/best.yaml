@@ -1,7 +1,20 @@
-_BASE_: v2f_one_to_one.yaml
+# Beyond the papers: V2F-Net with a loose NMS and a rescorer behind it, on larger images, with averaged weights.
+_BASE_: v2f.yaml
 MODEL:
+  ANCHOR_GENERATOR:
+    SIZES: [[28, 50], [80, 124], [190, 290]]
+  ROI_HEADS:
+    NMS_THRESH_TEST: 0.6
   V2F:
     RESCORER:
       ENABLED: True
       CANDIDATES_PER_IMAGE: 100
+      LOSS_WEIGHT: 3.0
+INPUT:
+  MIN_SIZE_TRAIN: [480, 512, 544]
+  MAX_SIZE_TRAIN: 896
+  MIN_SIZE_TEST: 544
+  MAX_SIZE_TEST: 896
+SOLVER:
+  EMA_DECAY: 0.99
 OUTPUT_DIR: output/mini/best

@@ -1,4 +1,7 @@
 _BASE_: base.yaml
 MODEL:
   META_ARCHITECTURE: OneToOneDetector
+SOLVER:
+  BASE_LR: 0.002
+  BACKBONE_LR_FACTOR: 0.1
 OUTPUT_DIR: output/mini/poto

@@ -30,8 +30,9 @@ class TimmBackbone(Backbone):
         self.name = name
         # Swin's windows are otherwise laid out for one image size.
         self._options: dict[str, Any] = {"strict_img_size": False} if name.startswith("swin") else {}
-        self.body: Any = timm.create_model(name, features_only=True, **self._options)
-        strides, channels = self.body.feature_info.reduction(), self.body.feature_info.channels()
+        self.body = timm.create_model(name, features_only=True, **self._options)
+        info: Any = self.body.feature_info
+        strides, channels = info.reduction(), info.channels()
         self._position = {f"res{stride.bit_length() - 1}": position for position, stride in enumerate(strides)}
         if missing := [feature for feature in out_features if feature not in self._position]:
             raise ValueError(

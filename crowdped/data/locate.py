@@ -74,6 +74,7 @@ def locate_images(file_names: Sequence[str], annotations: Path, folder: Path | N
         )
     if missing:
         raise CrowdpedError(
-            f"{len(missing):,} of the {len(paths):,} images of {annotations} are missing from {best}: {some_of(missing)}."
+            f"{len(missing):,} of the {len(paths):,} images of {annotations} are missing from {best}: "
+            f"{some_of(missing)}."
         )
     return [path for path in paths if path is not None]

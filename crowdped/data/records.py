@@ -96,7 +96,7 @@ def as_corners(boxes: Sequence[Any], limit: int) -> Floats:
         ("has a negative size", array[:, 2:] < 0),
     ):
         if wrong.any():
-            raise ValueError(f"the box {boxes[wrong.any(axis=1).argmax()]} {problem}")
+            raise ValueError(f"the box {boxes[int(wrong.any(axis=1).argmax())]} {problem}")
     array[:, 2:] += array[:, :2]
     return array
 
@@ -124,7 +124,7 @@ def image_detections(image_id: str, found: Sequence[dict[str, Any]], box_key: st
     boxes = as_corners([each[box_key] for each in found], limits.MAX_DETECTIONS_PER_IMAGE)
     scores = np.array([each["score"] for each in found], dtype=np.float64).reshape(len(found))
     if not np.isfinite(scores).all():
-        raise ValueError(f"the score {found[np.isfinite(scores).argmin()]['score']} is not a finite number")
+        raise ValueError(f"the score {found[int(np.isfinite(scores).argmin())]['score']} is not a finite number")
     visible = [each.get(visible_key) for each in found]
     return ImageDetections(image_id, boxes, scores, None if None in visible else as_corners(visible, len(visible)))
 

@@ -2,6 +2,7 @@
 
 import colorsys
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -56,7 +57,8 @@ class Overlay:
             taken = self._label_boxes
             if not ((start < taken[:, 2:]) & (start + size > taken[:, :2])).all(axis=1).any():
                 self._label_boxes = np.vstack([taken, [*start, *(start + size)]])
-                self.labels.append(Label(start[0], start[1], text, colour))
+                red, green, blue = (0.3 + 0.7 * part for part in colour)  # pure blue is unreadable on black
+                self.labels.append(Label(start[0], start[1], text, (red, green, blue)))
                 return
 
     def render(self, fast: bool = False) -> Pixels:
@@ -96,7 +98,7 @@ class Overlay:
 def _dashes(corners: Floats, period: float) -> Floats:
     """(N, 2, 2) short lines along a path."""
     dashes = []
-    for start, end in zip(corners[:-1], corners[1:], strict=True):
+    for start, end in pairwise(corners):
         count = max(1, round(float(np.abs(end - start).sum()) / period))
         along = (np.arange(count)[:, None] + [0, 0.6]) / count
         dashes.append(start + along[..., None] * (end - start))

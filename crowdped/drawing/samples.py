@@ -50,7 +50,7 @@ def draw_assignment(model: Any, sample: dict[str, Any], image_format: str) -> Pi
     panels = {}
     if assignment.response is not None:
         response = finest(assignment.response, cv2.INTER_LINEAR)
-        heat = cv2.applyColorMap((255 * response / max(response.max(), 1e-6)).astype(np.uint8), cv2.COLORMAP_TURBO)
+        heat = cv2.applyColorMap((255 * response / (response.max() + 1e-6)).astype(np.uint8), cv2.COLORMAP_TURBO)
         panels["response"] = (0.4 * image + 0.6 * heat[:, :, ::-1]).astype(np.uint8)
     sampled = finest(assignment.sampled, cv2.INTER_NEAREST)[..., None]
     panels["sampled negatives"] = (image * (0.25 + 0.75 * sampled)).astype(np.uint8)

@@ -24,7 +24,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
         content = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError:
         raise CrowdpedError(
-            f"{path} is not a plain checkpoint: it is damaged, or holds Python objects, and loading those could run code."
+            f"{path} is not a plain checkpoint: it is damaged, or holds Python objects, which could run code."
         ) from None
     except Exception as error:  # each kind of damage has its own
         raise CrowdpedError(f"Cannot read the checkpoint {path}: {error or 'it is empty'}") from None

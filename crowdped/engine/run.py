@@ -193,7 +193,7 @@ def _logging_to(folder: RunFolder) -> Iterator[None]:
         try:
             yield
         except CrowdpedError as error:
-            handler.stream.write(f"Error: {error}\n")
+            handler.emit(logging.makeLogRecord({"msg": f"Error: {error}"}))  # the terminal gets it from the caller
             raise
         finally:
             for each in loggers:

@@ -92,7 +92,7 @@ def _local_path(source: str) -> Path:
 
 
 class _ArrayUnpickler(pickle.Unpickler):
-    _ALLOWED = {"_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar"}
+    _ALLOWED = ("_reconstruct", "_frombuffer", "ndarray", "dtype", "scalar")
 
     def find_class(self, module: str, name: str) -> Any:
         is_array = module.split(".")[0] == "numpy" and name in self._ALLOWED

@@ -55,10 +55,11 @@ def _heavy_nodes(graph: onnx.GraphProto) -> list[str]:
 def quantize(graph: onnx.ModelProto, images: Iterable[Pixels]) -> onnx.ModelProto:
     """Measure each activation's range on ``images``, which are already resized."""
     with tempfile.TemporaryDirectory() as folder:
-        source, result = Path(folder, "fp32.onnx"), Path(folder, "int8.onnx")
+        traced, source, result = (Path(folder, f"{name}.onnx") for name in ("traced", "fp32", "int8"))
         logging.disable(logging.WARNING)  # advice that does not apply to a graph with data-dependent shapes
         try:
-            quantization.quant_pre_process(graph, source, skip_symbolic_shape=True)
+            onnx.save(graph, traced)
+            quantization.quant_pre_process(traced, source, skip_symbolic_shape=True)
             quantization.quantize_static(
                 source,
                 result,

@@ -31,7 +31,7 @@ class TorchBackend:
         if part_scores:
             if getattr(getattr(self.model, "fen", None), "epm", None) is None or not self.model.needs_visible_boxes:
                 raise CrowdpedError("Part scores come from V2F-Net's EPM, which this model does not have.")
-            self.model.output_part_scores = True
+            self.model.output_part_scores = True  # type: ignore[assignment]
 
     @torch.inference_mode()
     def __call__(self, pixels: Pixels) -> dict[str, Floats]:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from importlib.resources import files
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +34,7 @@ def run_names(paths: Sequence[Path]) -> list[str]:
 
 
 def _ranges(edges: Sequence[float]) -> list[str]:
-    return [f"< {edges[0]:g}", *(f"{a:g}–{b:g}" for a, b in zip(edges, edges[1:], strict=False)), f"≥ {edges[-1]:g}"]
+    return [f"< {edges[0]:g}", *(f"{a:g}–{b:g}" for a, b in pairwise(edges)), f"≥ {edges[-1]:g}"]
 
 
 def _recall_table(truth: Truth, runs: Sequence[Run], trait: str) -> dict[str, Any]:

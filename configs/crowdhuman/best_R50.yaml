@@ -1,0 +1,18 @@
+# The twin of mini/best.yaml.
+_BASE_: v2f_R50.yaml
+MODEL:
+  ROI_HEADS:
+    NMS_THRESH_TEST: 0.6
+  V2F:
+    RESCORER:
+      ENABLED: True
+      LOSS_WEIGHT: 3.0
+INPUT:
+  MIN_SIZE_TRAIN: [800, 896, 992, 1088]
+  MAX_SIZE_TRAIN: 1792
+  MIN_SIZE_TEST: 1024
+  MAX_SIZE_TEST: 1792
+  COLOR_JITTER: 0.2
+SOLVER:
+  EMA_DECAY: 0.999
+OUTPUT_DIR: output/crowdhuman/best_R50
