@@ -7,7 +7,7 @@ from detectron2.utils.events import EventStorage
 from helpers import TINY, sample, tiny_experiment, two_people, words
 
 from crowdped import CrowdpedError, load_config
-from crowdped.config import load_experiment
+from crowdped.config import find_config, get_cfg, load_experiment
 from crowdped.config.description import build_described
 from crowdped.config.yaml_files import flatten
 from crowdped.engine.scaling import scale_schedule
@@ -119,6 +119,13 @@ def test_yaml_as_people_save_it(tmp_path, encoding):
     settings = load_experiment(tmp_path / "mine.yaml").settings
     assert (settings.lr, settings.max_iter, settings.lr_steps, settings.output_dir) == (1e-4, 500, (300, 400), "2024")
     assert settings.train_sets == ("C:\\données\\a, b.json",)
+
+
+@pytest.mark.parametrize("name", ["mini/best", "citypersons/v2f_R50"])
+def test_detectron2s_own_merge_reads_our_configs(name):
+    cfg = get_cfg()
+    cfg.merge_from_file(str(find_config(name)))
+    assert cfg == load_config(name)
 
 
 def test_a_saved_config_loads_as_it_was(tmp_path):

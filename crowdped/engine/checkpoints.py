@@ -54,7 +54,8 @@ class RunFolder:
         self.path = Path(path).expanduser()
 
     def holds_a_run(self) -> bool:
-        return any(self.path.glob("model_*.pth"))
+        metrics = self.path / "metrics.json"
+        return any(self.path.glob("model_*.pth")) or (metrics.exists() and metrics.stat().st_size > 0)
 
     def resumable(self) -> list[Path]:
         """Newest first. The names give the order, so no other file has to agree with them."""

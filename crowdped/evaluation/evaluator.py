@@ -8,11 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from detectron2.evaluation import DatasetEvaluator
+from detectron2.structures import Boxes
 from detectron2.utils import comm
 
+from .. import limits
 from ..data import coco, odgt
 from ..data.catalog import Dataset, load_dataset
-from ..data.records import ImageDetections, detection_objects, image_detections
+from ..data.records import Floats, ImageDetections, detection_objects, image_detections
 from ..files import replacing, write_text
 from .coco_ap import coco_ap
 from .protocols import score
@@ -22,6 +24,11 @@ logger = logging.getLogger(__name__)
 
 def _number_if_possible(text: str) -> int | str:
     return int(text) if text.isdecimal() and str(int(text)) == text else text
+
+
+def _writable(boxes: Boxes) -> Floats:
+    """A wild box early in training is a false positive, and no reason to end the run."""
+    return boxes.tensor.nan_to_num().clamp(-limits.MAX_COORDINATE / 2, limits.MAX_COORDINATE / 2).numpy()
 
 
 class CrowdEvaluator(DatasetEvaluator):
@@ -44,11 +51,10 @@ class CrowdEvaluator(DatasetEvaluator):
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for sample, output in zip(inputs, outputs, strict=True):
             people = output["instances"].to("cpu")
-            people = people[people.pred_boxes.tensor.isfinite().all(dim=1)]
             image_id = str(sample.get("image_id", sample["file_name"]))
-            found = ImageDetections(image_id, people.pred_boxes.tensor.numpy(), people.scores.numpy())
+            found = ImageDetections(image_id, _writable(people.pred_boxes), people.scores.nan_to_num().numpy())
             if people.has("pred_visible_boxes"):
-                found.visible_boxes = people.pred_visible_boxes.tensor.numpy()
+                found.visible_boxes = _writable(people.pred_visible_boxes)
             # Rounded as in the file, so that `crowdped score` gives the same figures.
             rounded = image_detections(image_id, detection_objects(found, "box", "vbox"), "box", "vbox")
             rounded.size = people.image_size[::-1]
