@@ -1,1 +1,1 @@
-"""Speed against stock Detectron2, as ratios within one run. Start it with ``python -m benchmarks``."""
+"""Speed against stock Detectron2, as ratios within one run. For Linux. Start it with ``python -m benchmarks``."""

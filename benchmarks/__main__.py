@@ -11,21 +11,28 @@ import torch
 
 from crowdped.config.defaults import default_device
 from crowdped.data.images import write_image
-from crowdped.engine.tuning import compute_dtype
+from crowdped.engine.tuning import compute_dtype, reuse_freed_memory
 
 from . import contenders, scoring, workload
-from .harness import Contender, Timing, hardware, race
+from .harness import Contender, Step, Timing, hardware, race
 
 FAMILIES = ("v2f", "gbs")
-STOCK, STOCK_AMP = "stock", "stock at our precision"
+STOCK = "stock"
+
+
+def _with_our_allocator(contender: Contender) -> Step:
+    reuse_freed_memory()
+    return contender()
 
 
 def _against_stock(ours: dict[str, Contender], stock: partial, args: argparse.Namespace) -> dict[str, Timing]:
-    sides: dict[str, Contender] = {STOCK: partial(stock, amp=False), STOCK_AMP: partial(stock, amp=True), **ours}
-    timings = race(sides, args.device, args.rounds, args.repeats)
-    print(f"{'':<34}{'time':>11}{'peak':>12}  speed over stock, and over stock at our precision")
+    theirs: dict[str, Contender] = {STOCK: partial(stock, amp=False), "  at our precision": partial(stock, amp=True)}
+    if args.device == "cpu":
+        theirs["  and with our allocator setting"] = partial(_with_our_allocator, partial(stock, amp=True))
+    timings = race(theirs | ours, args.device, args.rounds, args.repeats)
+    print(f"{'':<34}{'time':>11}{'peak':>12}  speed over each form of stock")
     for name, timing in timings.items():
-        ratios = [timings[side].over(timing) for side in (STOCK, STOCK_AMP) if name in ours]
+        ratios = [timings[side].over(timing) for side in theirs if name in ours]
         print(f"{name:<34}{timing}  {'   '.join(ratios)}")
     return timings
 
@@ -39,7 +46,9 @@ def inference(args: argparse.Namespace, folder: Path) -> None:
             contenders.export_int8(args.weights, name, folder / f"{name}.onnx")
             for runtime, device in (("onnxruntime", "cpu"), ("openvino", "openvino")):
                 if find_spec(runtime):
-                    ours[f"{name} int8, {runtime}"] = partial(contenders.exported_inference, folder / f"{name}.onnx", device)
+                    ours[f"{name} int8, {runtime}"] = partial(
+                        contenders.exported_inference, folder / f"{name}.onnx", device
+                    )
     timings = _against_stock(ours, partial(contenders.stock_inference, args.device, args.weights), args)
     print(f"V2F takes {timings['v2f'].over(timings['faster_rcnn'])} the time of our Faster R-CNN")
 

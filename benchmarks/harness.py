@@ -3,7 +3,6 @@
 import multiprocessing
 import platform
 import re
-import resource
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -16,7 +15,7 @@ import torch
 Step = Callable[[], object]
 Contender = Callable[[], Step]  # sets up, and gives the work to time
 
-_WARM_UP, _SETTLE_SECONDS = 2, 0.2
+_SETTLE_SECONDS = 0.2
 
 
 @dataclass
@@ -34,10 +33,13 @@ class Timing:
         return f"{statistics.median(ratios):.2f}{unit} ({min(ratios):.2f}–{max(ratios):.2f})"
 
 
+def _proc(file: str, key: str) -> str:
+    line = re.search(rf"{key}\s*:\s*(.*)", Path("/proc", file).read_text())
+    return line[1] if line else ""
+
+
 def hardware(device: str) -> str:
-    info = Path("/proc/cpuinfo")
-    name = re.search(r"model name\s*: (.*)", info.read_text()) if info.exists() else None
-    cpu = f"{name[1] if name else platform.processor()}, {torch.get_num_threads()} threads"
+    cpu = f"{_proc('cpuinfo', 'model name') or platform.machine()}, {torch.get_num_threads()} threads"
     return f"{torch.cuda.get_device_name()} with {cpu}" if device == "cuda" else cpu
 
 
@@ -51,11 +53,13 @@ def _serve(contender: Contender, device: str, repeats: int, pipe: Connection) ->
         return (time.perf_counter() - started) / count
 
     step = contender()
-    pipe.send(timed(_WARM_UP * repeats))
+    Path("/proc/self/clear_refs").write_text("5")  # restart the peak, so that setting up does not count
+    pipe.send(timed(repeats))  # to warm up
     while pipe.recv():
         pipe.send(timed(repeats))
-    host = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if platform.system() == "Darwin" else 1024)
-    pipe.send(torch.cuda.max_memory_allocated() if device == "cuda" else host)
+    pipe.send(
+        torch.cuda.max_memory_allocated() if device == "cuda" else 1024 * int(_proc("self/status", "VmHWM").split()[0])
+    )
 
 
 def race(contenders: Mapping[str, Contender], device: str, rounds: int, repeats: int = 1) -> dict[str, Timing]:

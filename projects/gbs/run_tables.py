@@ -11,13 +11,15 @@ POTO, GBS, WITH_PD, LITERAL = (Model(name, name) for name in ("poto", "gbs", "gb
 BEST = "89.3 / 50.3 / 97.3"
 
 
-def sampler(config: str, **settings: object) -> Model:
-    name = "_".join([config, *(f"{key.lower()}-{value}" for key, value in settings.items())])
-    return Model(name, config, {f"MODEL.GBS.SAMPLER.{key}": value for key, value in settings.items()})
+def sampler(**settings: object) -> Model:
+    """Negatives that are not sampled get little weight here, or the thresholds would choose nothing."""
+    name = "_".join(["gbs_pd", *(f"{key.lower()}-{value}" for key, value in settings.items())])
+    settings["BACKGROUND_WEIGHT"] = 0.1
+    return Model(name, "gbs_pd", {f"MODEL.GBS.SAMPLER.{key}": value for key, value in settings.items()})
 
 
 def thresholds(norm: bool, radius: int, low: float, high: float, paper: str) -> Row:
-    model = sampler("gbs_pd", DENSITY_NORM=norm, RADIUS=radius, DELTA_LOW=low, DELTA_HIGH=high)
+    model = sampler(DENSITY_NORM=norm, RADIUS=radius, DELTA_LOW=low, DELTA_HIGH=high)
     return Row(f"Norm {'on' if norm else 'off'}, r {radius}, δ_l {low}, δ_h {high}", model, paper)
 
 
@@ -30,7 +32,7 @@ def matcher(name: str) -> Model:
 
 
 TABLES = {
-    "1": [Row("POTO", POTO, "88.7 / 52.0 / 96.6"), Row("GBS", GBS, BEST)],
+    "1": [Row("POTO", POTO, "88.7 / 52.0 / 96.6"), Row("GBS, without the PD loss", GBS, f"{BEST}, with it")],
     "2": [
         thresholds(False, 4, 0, 0.9, "-3.4 / +6.3 / -1.8"),
         thresholds(False, 4, 0, 0.64, "-2.2 / +3.8 / +0.1"),
@@ -42,7 +44,7 @@ TABLES = {
         thresholds(False, 2, 0.2, 1.2, "-0.6 / +0.2 / -0.6"),
         thresholds(True, 2, 0, 0.4, "-3.6 / +6.4 / -0.3"),
         thresholds(True, 2, 0, 0.2, "-1.7 / +1.7 / -0.1"),
-        Row("Norm on, r 2, δ_l 0, δ_h 0.1", WITH_PD, BEST),
+        Row("Norm on, r 2, δ_l 0, δ_h 0.1", sampler(), BEST),
     ],
     "3": [
         Row("No distance clip", clip(0), "-3.9 / +6.2 / -0.2"),
@@ -50,11 +52,11 @@ TABLES = {
         Row("μ 20", WITH_PD, BEST),
     ],
     "4": [
-        Row("Softmax", sampler("gbs_pd", WEIGHTING="softmax"), "-1.4 / +0.5 / -1.3"),
-        Row("Not normalised", sampler("gbs_pd", WEIGHTING="unnormalised", DENSITY_NORM=False), "diverges"),
-        Row("No NRS", sampler("gbs_pd", WEIGHTING="none"), "-15.2 / +18.0 / -0.9"),
-        Row("Clip, μ_l 0.5", sampler("gbs_pd", MIN_WEIGHT=0.5), "-3.1 / +4 / -0.5"),
-        Row("Clip, μ_l 0.1", WITH_PD, BEST),
+        Row("Softmax", sampler(WEIGHTING="softmax"), "-1.4 / +0.5 / -1.3"),
+        Row("Not normalised", sampler(WEIGHTING="unnormalised", DENSITY_NORM=False), ""),
+        Row("No NRS", sampler(WEIGHTING="none"), "-15.2 / +18.0 / -0.9"),
+        Row("Clip, μ_l 0.5", sampler(MIN_WEIGHT=0.5), "-3.1 / +4 / -0.5"),
+        Row("Clip, μ_l 0.1", sampler(), BEST),
     ],
     "parts": [
         Row("POTO", POTO),
