@@ -3,7 +3,6 @@
 import argparse
 import tempfile
 from functools import partial
-from importlib.util import find_spec
 from pathlib import Path
 
 import detectron2
@@ -44,11 +43,7 @@ def inference(args: argparse.Namespace, folder: Path) -> None:
         ours[f"{name} in fp32"] = partial(build, name, fp32=True)
         if args.device == "cpu":
             contenders.export_int8(args.weights, name, folder / f"{name}.onnx")
-            for runtime, device in (("onnxruntime", "cpu"), ("openvino", "openvino")):
-                if find_spec(runtime):
-                    ours[f"{name} int8, {runtime}"] = partial(
-                        contenders.exported_inference, folder / f"{name}.onnx", device
-                    )
+            ours[f"{name} int8 export"] = partial(contenders.exported_inference, folder / f"{name}.onnx")
     timings = _against_stock(ours, partial(contenders.stock_inference, args.device, args.weights), args)
     print(f"V2F takes {timings['v2f'].over(timings['faster_rcnn'])} the time of our Faster R-CNN")
 

@@ -71,8 +71,8 @@ def export_int8(weights: str, name: str, path: Path) -> None:
     save_onnx(quantize(trace(our_model(name, "cpu", weights)[1], card), [crowd_picture(1)]), card, path)
 
 
-def exported_inference(path: Path, device: str) -> Step:
-    return _detector_step(Detector.load(path, score_threshold=0, device=device))
+def exported_inference(path: Path) -> Step:
+    return _detector_step(Detector.load(path, score_threshold=0, device="cpu"))
 
 
 def stock_training(device: str, weights: str, amp: bool) -> Step:

@@ -1,5 +1,4 @@
 import json
-from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -140,7 +139,7 @@ def test_exports_give_the_checkpoints_results(name, trained, photo, tmp_path):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
-def test_finding_nobody_works_in_every_runtime(name, trained, photo, tmp_path):
+def test_finding_nobody_works_in_torch_and_in_onnx(name, trained, photo, tmp_path):
     from crowdped.inference.model_files import load_model
     from crowdped.inference.onnx_export import save_onnx, trace
     from crowdped.inference.torch_backend import TorchBackend
@@ -151,9 +150,7 @@ def test_finding_nobody_works_in_every_runtime(name, trained, photo, tmp_path):
             module.score_threshold = 1.0
     graph = trace(model, card)
     save_onnx(graph, card, tmp_path / "m.onnx")
-    devices = ["cpu", "openvino"] if find_spec("openvino") else ["cpu"]
-    exported = [Detector.load(tmp_path / "m.onnx", device=device) for device in devices]
-    for detector in (*exported, Detector(TorchBackend(model, card))):
+    for detector in (Detector.load(tmp_path / "m.onnx"), Detector(TorchBackend(model, card))):
         people = detector(photo, score_threshold=0)
         assert people.boxes.shape == (0, 4) and people.draw().size == (160, 120)
     operators = {node.op_type for node in graph.graph.node}
@@ -173,14 +170,6 @@ def test_int8_stays_close_and_runs_without_torch(name, trained, data, photo, tmp
     scores = [each["score"] for each in json.loads((tmp_path / "detections.odgt").read_text())["dtboxes"]]
     assert scores[:5] == pytest.approx(Detector.load(trained(name), score_threshold=0)(photo).scores[:5], abs=0.15)
     assert b"QuantizeLinear" in path.read_bytes()
-
-
-@pytest.mark.parametrize("name", ["v2f", "gbs"])
-def test_openvino_agrees_with_onnx_runtime(name, trained, photo, tmp_path):
-    pytest.importorskip("openvino")
-    assert crowdped("export", trained(name), "--output", tmp_path / "m.onnx") == 0
-    ours, theirs = (Detector.load(tmp_path / "m.onnx", device=device)(photo, 0) for device in ("openvino", "cpu"))
-    np.testing.assert_allclose(ours.boxes[:3], theirs.boxes[:3], atol=0.05)
 
 
 def test_a_safetensors_file_cannot_run_code_or_come_from_the_future(trained, tmp_path):

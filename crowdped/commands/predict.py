@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-draw", action="store_true", help="write no pictures or video")
     add("--parts", action="store_true", help="also draw the score of each body part, for images and a V2F model")
     add("--max-frames", type=positive, metavar="N", help="of each video or camera")
-    add("--device", help="cpu, cuda:1 or, for ONNX, openvino (default: a GPU if there is one)")
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--fp32", action="store_true", help="do not use 16-bit arithmetic")
 
 

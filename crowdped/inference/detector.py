@@ -50,8 +50,7 @@ class Detector:
         Args:
             model: a training output folder, a checkpoint from one, or an exported file.
             score_threshold: by default the one with the best JI on the model's validation set.
-            device: such as "cpu" or "cuda:1"; by default a GPU if there is one. For an ONNX
-                file also "openvino", which is the fastest way to run int8 on a CPU.
+            device: such as "cpu" or "cuda:1"; by default a GPU if there is one.
             fp32: do not use the hardware's 16-bit arithmetic.
             part_scores: also give the EPM's score for each body part.
         """
@@ -63,11 +62,6 @@ class Detector:
                 raise CrowdpedError(
                     "An ONNX export has no part scores. Load the training folder or a safetensors export."
                 )
-            if device == "openvino":
-                require("openvino", "onnx")
-                from .openvino_backend import OpenVinoBackend
-
-                return cls(OpenVinoBackend(path), score_threshold)
             require("onnxruntime")
             from .onnx_backend import OnnxBackend
 
