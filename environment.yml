@@ -15,6 +15,7 @@ dependencies:
   - onnxruntime
   - pip
   - setuptools
+  - psutil
   - pytest
   - ruff
   - mypy

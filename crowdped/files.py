@@ -26,7 +26,7 @@ def opened(path: Path, mode: str = "rt") -> Iterator[IO[Any]]:
         raise CrowdpedError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-def _parse(text: str | bytes, path: Path, line: int | None = None) -> Any:
+def _parse(text: str | bytearray, path: Path, line: int | None = None) -> Any:
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:
@@ -37,10 +37,15 @@ def _parse(text: str | bytes, path: Path, line: int | None = None) -> Any:
 
 
 def read_json(path: Path) -> Any:
+    content = bytearray()
     with opened(path, "rb") as file:
-        too_long = path.stat().st_size > limits.MAX_JSON_BYTES
-        if too_long or len(content := file.read(limits.MAX_JSON_BYTES + 1)) > limits.MAX_JSON_BYTES:
-            raise CrowdpedError(f"{path} holds over {limits.MAX_JSON_BYTES:,} bytes, the limit for JSON. Use .odgt.")
+        # In blocks, since a small .gz file can hold any amount.
+        while block := file.read(2**24):
+            content += block
+            if max(len(content), path.stat().st_size) > limits.MAX_JSON_BYTES:
+                raise CrowdpedError(
+                    f"{path} holds over {limits.MAX_JSON_BYTES:,} bytes, the limit for JSON. Use .odgt."
+                )
         return _parse(content, path)
 
 

@@ -1,11 +1,12 @@
 import gzip
 import json
+import resource
 import unicodedata
 
 import numpy as np
 import pytest
 import scipy.io
-from helpers import SHARED, needs_shared, write_lines
+from helpers import SHARED, needs_shared, python, write_lines
 
 from crowdped import CrowdpedError, limits
 from crowdped.data import odgt
@@ -133,14 +134,23 @@ def test_input_past_a_limit_is_refused(tmp_path):
     crowd = {"ID": "a", "gtboxes": [PERSON] * (limits.MAX_ANNOTATIONS_PER_IMAGE + 1)}
     with pytest.raises(CrowdpedError, match="limit of 5,000"):
         read_truth(write_lines(tmp_path / "gt.odgt", [crowd]))
+
+
+def test_huge_input_is_refused_under_a_cap_on_memory_and_time(tmp_path):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
+        resource.setrlimit(resource.RLIMIT_CPU, (10, 10))
+
+    def error(name):
+        path = tmp_path / name
+        return python("-m", "crowdped", "score", "--gt", path, "--detections", path, preexec_fn=cap).stderr
+
     # 8 GB on one line, from a few megabytes on disk.
     (tmp_path / "long.odgt.gz").write_bytes(gzip.compress(b"1" * 2**23) * 1000)
-    with pytest.raises(CrowdpedError, match="line 1: over the limit"):
-        read_truth(tmp_path / "long.odgt.gz")
+    assert "line 1: over the limit" in error("long.odgt.gz")
     with open(tmp_path / "big.json", "wb") as file:
         file.truncate(limits.MAX_JSON_BYTES + 1)
-    with pytest.raises(CrowdpedError, match="the limit for JSON"):
-        read_truth(tmp_path / "big.json")
+    assert "the limit for JSON" in error("big.json")
 
 
 @pytest.mark.parametrize("seed", range(5))
