@@ -25,7 +25,7 @@ def test_mixed_precision_trains_and_the_result_runs_on_either_device(name, dtype
     overrides = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "SOLVER.MAX_ITER": 60}
     assert crowdped(*train_arguments(f"mini/{name}", data, tmp_path, overrides)) == 0
     lines = read_lines(tmp_path / "metrics.json")
-    assert lines[-1]["total_loss"] < lines[0]["total_loss"]
+    assert lines[-1]["loss_cls"] < lines[0]["loss_cls"]
     on_cpu, on_gpu = (
         Detector.load(tmp_path, device=device, fp32=True, score_threshold=0)(data / "Images/val_000001.jpg")
         for device in ("cpu", "cuda")

@@ -168,18 +168,20 @@ def test_the_pd_loss_alone_reaches_the_network_and_parts_colliding_points():
     close = [sample([[30, 10, 80, 90], [36, 10, 86, 90]])]
     optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
 
-    def distance():
+    def collide_and_distance():
         predictions, assignment = model.assign(close)
+        first, second = assignment.quality.argmax(dim=1).tolist()
         arguments = (assignment.quality, predictions.logits, predictions.grid.points, assignment.people, 0.8)
-        return torch.dist(*model.criterion.pd_loss.soft_points(*arguments)).item()
+        return first == second, torch.dist(*model.criterion.pd_loss.soft_points(*arguments)).item()
 
-    before = distance()
+    collided, before = collide_and_distance()
     for step in range(60):
         optimizer.zero_grad()
         model(close)["loss_pd"].backward()
         assert step or model.backbone.bottom_up.stem.conv1.weight.grad.abs().sum() > 0
         optimizer.step()
-    assert before < 10 and distance() > before + 8
+    collide, after = collide_and_distance()
+    assert collided and not collide and after > before + 8
 
 
 def test_the_max_filter_and_the_peak_gate_see_adjacent_levels_only():

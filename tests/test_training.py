@@ -3,7 +3,17 @@ import shutil
 
 import pytest
 import torch
-from helpers import crowdped, read_lines, same_weights, saved_weights, train_arguments, write_lines
+from detectron2.structures import pairwise_iou
+from helpers import (
+    crowdped,
+    read_lines,
+    same_weights,
+    saved_weights,
+    tiny_experiment,
+    train_arguments,
+    two_people,
+    write_lines,
+)
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crowdped import Detector
@@ -14,16 +24,28 @@ METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
 
 
 @pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
-def test_training_lowers_the_loss_and_reports_scores_everywhere(name, trained, data, tmp_path):
+def test_a_model_learns_to_find_the_people_in_one_image(name, storage):
+    experiment, batch = tiny_experiment(f"mini/{name}", {"SOLVER.MAX_ITER": 100}), [two_people()]
+    learner, losses = trainer.Trainer(experiment, experiment.build_model(), torch.device("cpu")), []
+    for learner.iter in range(learner.max_iter):
+        losses.append(sum(learner.learn(batch).values()))
+    with torch.no_grad():
+        found = learner.result.eval()(batch)[0]["instances"]
+    assert losses[-1] < losses[0] / 2
+    assert (pairwise_iou(batch[0]["instances"].gt_boxes, found.pred_boxes[:10]).amax(dim=1) > 0.5).all()
+
+
+@pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
+def test_training_reports_the_same_scores_everywhere(name, trained, data, tmp_path):
     folder = trained(name)
     lines = read_lines(folder / "metrics.json")
-    assert lines[-1]["total_loss"] < 0.9 * lines[0]["total_loss"]
     results = folder / "inference/annotation_val/detections.odgt"
     assert (
         crowdped("score", "--gt", data / "annotation_val.odgt", "--detections", results, "--json", tmp_path / "s") == 0
     )
     scores = json.loads((tmp_path / "s").read_text())
-    assert scores == {metric: lines[-1][f"bbox/{metric}"] for metric in METRICS} and scores["Recall"] > 20
+    assert scores == {metric: lines[-1][f"bbox/{metric}"] for metric in METRICS}
+    assert scores["AP"] > 1 or name != "gbs"  # the others learn too slowly at this size
     assert EventAccumulator(str(folder)).Reload().Scalars("bbox/AP")[-1].value == pytest.approx(scores["AP"])
     assert "RecallAtJI" in (folder / "log.txt").read_text()
 

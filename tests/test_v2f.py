@@ -12,7 +12,7 @@ from v2f.assignment import match_anchors, sample_boxes
 from v2f.boxes import pad_boxes
 from v2f.epm import part_labels
 from v2f.pyramid import Pyramid
-from v2f.rescorer import one_to_one_targets
+from v2f.rescorer import NeighbourRescorer, one_to_one_targets
 
 pytestmark = pytest.mark.usefixtures("storage")
 
@@ -133,6 +133,8 @@ def test_sampling_keeps_its_ratio_and_limit():
         index, is_positive, used = sample_boxes(positive, ~positive, 1000, 0.9, keep_ratio)
         assert (is_positive.sum(1).tolist(), (used & ~is_positive).sum(1).tolist()) == ([900, 90, 0], negatives)
         assert torch.equal(positive.gather(1, index), is_positive)
+    few = torch.ones(1, 10, dtype=torch.bool)  # the share is of the limit, not of the boxes at hand
+    assert sample_boxes(few, ~few, 1000, 0.5)[1].all()
 
 
 @pytest.mark.parametrize("config", ["mini/v2f", "mini/v2f_retinanet", "mini/best", "mini/v_and_f"])
@@ -205,3 +207,9 @@ def test_the_rescorer_gives_each_person_one_target():
     found = boxes([0, 0, 10, 80], [0, 0, 10, 90], [50, 0, 60, 40], [90, 0, 99, 9])[None]
     target = one_to_one_targets(torch.tensor([[0.9, 0.1, 0.9, 0.9]]), found, found, truth, truth)
     assert target[0].tolist() == pytest.approx([0.8, 0, 0, 0])
+
+
+def test_the_rescorer_recovers_from_scores_of_zero():
+    truth, logits = boxes([0, 0, 10, 100])[None], torch.tensor([[-500.0]], requires_grad=True)
+    NeighbourRescorer(in_dim=1).loss(logits, truth, truth, truth, truth, torch.zeros(1, 1, 4)).backward()
+    assert logits.grad.item() == pytest.approx(-1)

@@ -82,9 +82,9 @@ def sample_boxes(
     Returns:
         The index, the positive mask and the mask of the slots in use, each (B, min(count, R)).
     """
-    count = min(count, positive.shape[1])
+    most_positives, count = max(1, int(count * positive_fraction)), min(count, positive.shape[1])
     draw = 1 + torch.rand(positive.shape, device=positive.device)
-    key, index = (draw * positive).topk(max(1, int(count * positive_fraction)))
+    key, index = (draw * positive).topk(min(most_positives, count))
     chosen = torch.zeros_like(positive).scatter_(1, index, key > 0)
     key, index = (draw * negative + 3 * chosen).topk(count)
     is_positive, used = key > 2, key > 0

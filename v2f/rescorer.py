@@ -26,7 +26,8 @@ def one_to_one_targets(
     """
     full_iou = iou(full[:, :, None], true_full[:, None])
     fit = (full_iou + iou(visible[:, :, None], true_visible[:, None])) * (full_iou > _MATCH_IOU)
-    claim = scores[..., None] * fit**2 * F.one_hot(fit.argmax(dim=2), fit.shape[2])
+    # A score that has sunk to 0 must still be able to win, or nothing would ever raise it again.
+    claim = scores[..., None].clamp(min=1e-12) * fit**2 * F.one_hot(fit.argmax(dim=2), fit.shape[2])
     strength, winner = claim.max(dim=1)
     target = full_iou.gather(1, winner[:, None])[:, 0] * (strength > 0)
     return torch.zeros_like(scores).scatter_add_(1, winner, target)
@@ -60,7 +61,8 @@ class NeighbourRescorer(nn.Module):
         self.updates = nn.ModuleList(
             nn.Sequential(nn.Linear(2 * dim, 2 * dim), nn.ReLU(), nn.Linear(2 * dim, dim)) for _ in range(num_rounds)
         )
-        self.correction = OutputLayer(dim, 1, std=0.01)
+        # Nearly every early candidate is wrong. Without the norm, the first steps drive all scores to 0.
+        self.correction = nn.Sequential(nn.LayerNorm(dim), OutputLayer(dim, 1, std=0.01))
 
     def forward(self, hidden: Tensor, logits: Tensor, visible: Tensor, full: Tensor) -> Tensor:
         """New (B, K) logits from the FEN's (B, K, in_dim) features, the old logits and both (B, K, 4) boxes."""
