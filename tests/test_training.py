@@ -27,7 +27,7 @@ METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
 def test_a_model_learns_to_find_the_people_in_one_image(name, storage):
     experiment, batch = tiny_experiment(f"mini/{name}", {"SOLVER.MAX_ITER": 100}), [two_people()]
     learner, losses = trainer.Trainer(experiment, experiment.build_model(), torch.device("cpu")), []
-    for learner.iter in range(learner.max_iter):
+    for learner.iter in range(100):
         losses.append(sum(learner.learn(batch).values()))
     with torch.no_grad():
         found = learner.result.eval()(batch)[0]["instances"]

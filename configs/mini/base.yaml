@@ -1,4 +1,4 @@
-# ResNet-18 at 512×384, for 5,000 images: minutes on a CPU.
+# ResNet-18 at 512×384, for 10,000 images: about twenty minutes on 2 CPU cores.
 _BASE_: ../base.yaml
 MODEL:
   WEIGHTS: timm://resnet18.tv_in1k
@@ -49,7 +49,7 @@ SOLVER:
   IMS_PER_BATCH: 4
   REFERENCE_BATCH_SIZE: 4
   REFERENCE_WORLD_SIZE: 0
-  MAX_ITER: 1250
+  MAX_ITER: 2500
   BASE_LR: 0.001
   BACKBONE_LR_FACTOR: 0.2
   WEIGHT_DECAY: 0.05
