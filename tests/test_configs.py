@@ -4,7 +4,7 @@ import json
 import pytest
 import torch
 from detectron2.utils.events import EventStorage
-from helpers import TINY, sample, tiny_experiment, two_people, words
+from helpers import TINY, crowdped, sample, tiny_experiment, two_people, words
 
 from crowdped import CrowdpedError, load_config
 from crowdped.config import find_config, get_cfg, load_experiment
@@ -154,6 +154,12 @@ def test_a_saved_config_loads_as_it_was(tmp_path):
 def test_a_wrong_config_is_one_clear_error(name, overrides, message, no_initialisation):
     with pytest.raises(CrowdpedError, match=message):
         load_experiment(name, overrides).build_model()
+
+
+def test_an_empty_output_folder_is_refused(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert crowdped("train", "--config-file", "mini/v2f", "OUTPUT_DIR", "") == 1
+    assert "OUTPUT_DIR is empty" in capsys.readouterr().err and not list(tmp_path.iterdir())
 
 
 def test_a_yaml_config_runs_no_code(tmp_path):

@@ -62,6 +62,8 @@ class Experiment(ABC):
         for name in ("max_iter", "batch_size"):
             if getattr(settings, name) < 1:
                 raise CrowdpedError(f"{self.keys[name]} must be at least 1.")
+        if not settings.output_dir:  # as an unset shell variable leaves it
+            raise CrowdpedError(f"{self.keys['output_dir']} is empty. Name a folder for the run.")
         if settings.image_format not in ("RGB", "BGR"):
             raise CrowdpedError(f"{self.keys['image_format']} must be RGB or BGR, not {settings.image_format!r}.")
         return settings
