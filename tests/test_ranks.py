@@ -109,7 +109,7 @@ def test_num_gpus_saves_on_sigterm_and_torchrun_resumes(data, tmp_path):
     result = python(*torchrun, "--local-addr=127.0.0.1", ROOT / "train_net.py", *arguments)
     assert result.returncode == 0, result.stderr
     assert f"steps {step + 1} to {step + 3}" in result.stdout and "on 2 ranks" in result.stdout
-    assert "Traceback" not in result.stdout + result.stderr
+    assert "Traceback" not in result.stdout + result.stderr and "Grad strides" not in result.stderr
 
     scores = tmp_path / "inference/annotation_val/scores.json"
     expected = json.loads(scores.read_text())

@@ -15,6 +15,10 @@ from .boxes import pad_boxes, regression_loss, take, top_k
 from .pyramid import Pyramid
 
 
+def _apply_to_patches(conv: nn.Conv2d, patches: Tensor) -> Tensor:
+    return F.linear(patches, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
+
+
 @PROPOSAL_GENERATOR_REGISTRY.register()
 class CrowdRPN(RPN):
     """Detectron2's RPN, with the same weights and losses, but as CrowdDet's baseline runs it.
@@ -90,9 +94,9 @@ class CrowdRPN(RPN):
         row = (first + (image * height + y) * width + x) * on_map
         patches = pyramid.blend(row.view(-1, 1), on_map.view(-1, 1)).view(*index.shape, -1)
 
-        hidden = F.linear(patches, head.conv.weight.permute(0, 2, 3, 1).flatten(1), head.conv.bias).relu()
+        hidden = _apply_to_patches(head.conv, patches).relu()
         logits, deltas = (
-            F.linear(hidden, layer.weight.flatten(1), layer.bias).float().unflatten(2, (per_cell, -1))
+            _apply_to_patches(layer, hidden).float().unflatten(2, (per_cell, -1))
             for layer in (head.objectness_logits, head.anchor_deltas)
         )
         chosen = F.one_hot(shape, per_cell)[..., None]

@@ -4,6 +4,7 @@ import os
 import signal
 import sys
 import tempfile
+import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -84,6 +85,7 @@ def _rank_main(local_rank: int, job: Job, cluster: Cluster, url: str, outcomes: 
 
 
 def _join_and_run(job: Job, url: str, rank: int, world_size: int, local_rank: int, cuda: bool) -> int:
+    warnings.filterwarnings("ignore", message="TypedStorage is deprecated")  # from Detectron2 0.6's all_gather
     if cuda:
         torch.cuda.set_device(local_rank)
     distributed.init_process_group("nccl" if cuda else "gloo", url, rank=rank, world_size=world_size)
