@@ -10,24 +10,19 @@ import torch
 
 from crowdped.config.defaults import default_device
 from crowdped.data.images import write_image
-from crowdped.engine.tuning import compute_dtype, reuse_freed_memory
+from crowdped.engine.tuning import compute_dtype
 
 from . import contenders, scoring, workload
-from .harness import Contender, Step, Timing, hardware, race
+from .harness import Contender, Timing, hardware, race
 
 FAMILIES = ("v2f", "gbs")
 STOCK = "stock"
 
 
-def _with_our_allocator(contender: Contender) -> Step:
-    reuse_freed_memory()
-    return contender()
-
-
 def _against_stock(ours: dict[str, Contender], stock: partial, args: argparse.Namespace) -> dict[str, Timing]:
     theirs: dict[str, Contender] = {STOCK: partial(stock, amp=False), "  at our precision": partial(stock, amp=True)}
     if args.device == "cpu":
-        theirs["  and with our allocator setting"] = partial(_with_our_allocator, partial(stock, amp=True))
+        theirs["  and with our allocator setting"] = partial(contenders.with_our_allocator, partial(stock, amp=True))
     timings = race(theirs | ours, args.device, args.rounds, args.repeats)
     print(f"{'':<34}{'time':>11}{'peak':>12}  speed over each form of stock")
     for name, timing in timings.items():
@@ -60,12 +55,7 @@ def matching(args: argparse.Namespace, folder: Path) -> None:
     for people in (workload.PEOPLE, 10 * workload.PEOPLE):
         sides: dict[str, Contender] = {name: partial(contenders.label_assignment, *on, name, people) for name in names}
         sides["step"] = partial(contenders.our_training, *on, names[0], people)
-        timings = race(
-            sides,
-            args.device,
-            args.rounds,
-            args.repeats,
-        )
+        timings = race(sides, args.device, args.rounds, args.repeats)
         for name in names:
             label, share = f"{name}, {people} people", timings[name].over(timings["step"], "%")
             print(f"{label:<34}{timings[name]}  {share} of a GBS step")

@@ -17,12 +17,12 @@ from crowdped import Detector
 from crowdped.config import load_experiment
 from crowdped.data.mapper import TrainMapper
 from crowdped.engine.trainer import Trainer
-from crowdped.engine.tuning import autocast, compute_dtype, tune_for_training
+from crowdped.engine.tuning import autocast, compute_dtype, reuse_freed_memory, tune_for_training
 from crowdped.inference.card import ModelCard
 from crowdped.inference.torch_backend import TorchBackend
 
 from . import workload
-from .harness import Step
+from .harness import Contender, Step
 from .workload import DETECTIONS, HEIGHT, PEOPLE, WIDTH, crowd_picture, our_model
 
 
@@ -39,6 +39,11 @@ def _checked(step: Step, found: int) -> Step:
     if found != DETECTIONS:
         raise RuntimeError(f"The model gave {found} detections, not {DETECTIONS}, so the timing would mislead.")
     return step
+
+
+def with_our_allocator(contender: Contender) -> Step:
+    reuse_freed_memory()
+    return contender()
 
 
 def stock_inference(device: str, weights: str, amp: bool) -> Step:
