@@ -1,4 +1,4 @@
-# ResNet-18 at 512×384, for 10,000 images: about twenty minutes on 2 CPU cores.
+# ResNet-18 at 512×384, for 10,000 images: about half an hour on one CPU core.
 _BASE_: ../base.yaml
 MODEL:
   WEIGHTS: timm://resnet18.tv_in1k
