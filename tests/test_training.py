@@ -5,7 +5,9 @@ import pytest
 import torch
 from detectron2.structures import pairwise_iou
 from helpers import (
+    ENV,
     crowdped,
+    python,
     read_lines,
     same_weights,
     saved_weights,
@@ -186,3 +188,8 @@ def test_a_lazy_config_trains_resumes_evaluates_and_loads(data, tmp_path):
     assert crowdped("train", "--config-file", folder / "config.yaml", "--eval-only") == 0
     assert (folder / "inference/annotation_val/scores.json").exists()
     assert len(Detector.load(folder, score_threshold=0)(data / "Images/val_000000.jpg")) > 0
+
+
+def test_a_cpu_barred_from_bf16_trains_in_fp32():
+    code = "import torch, crowdped.engine.tuning as t; print(t.compute_dtype(torch.device('cpu')))"
+    assert python("-c", code, env=ENV | {"ONEDNN_MAX_CPU_ISA": "AVX2"}).stdout.strip() == "torch.float32"

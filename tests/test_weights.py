@@ -9,7 +9,7 @@ from helpers import TINY, tiny_model, two_people, words
 
 from crowdped import CrowdpedError, load_config
 from crowdped.config import load_experiment
-from crowdped.engine.tuning import autocast, copy_for_inference, tune_for_training
+from crowdped.engine.tuning import autocast, compute_dtype, copy_for_inference, tune_for_training
 from crowdped.engine.weights import load_weights
 
 CPU = torch.device("cpu")
@@ -33,8 +33,8 @@ def test_the_loaded_backbone_gives_timms_features(config, name):
             torch.testing.assert_close(
                 list(variant.backbone.bottom_up(pixels).values()), expected, atol=1e-3, rtol=1e-3
             )
-        with autocast(CPU, torch.bfloat16):
-            rough = copy_for_inference(model, CPU, torch.bfloat16).backbone.bottom_up(pixels)["res5"]
+        with autocast(CPU, compute_dtype(CPU)):
+            rough = copy_for_inference(model, CPU, compute_dtype(CPU)).backbone.bottom_up(pixels)["res5"]
     assert (rough - expected[-1]).norm() < 0.05 * expected[-1].norm()
 
 

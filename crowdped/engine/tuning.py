@@ -27,7 +27,8 @@ def compute_dtype(device: torch.device, amp: bool = True) -> torch.dtype:
     if amp and device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0):
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
     if amp and device.type == "cpu" and torch.cpu._is_avx512_bf16_supported():
-        return torch.bfloat16
+        # ONEDNN_MAX_CPU_ISA can bar the convolutions from using it.
+        return torch.bfloat16 if torch.ops.mkldnn._is_mkldnn_bf16_supported() else torch.float32
     return torch.float32
 
 
