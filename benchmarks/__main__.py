@@ -10,7 +10,7 @@ import torch
 
 from crowdped.config.defaults import default_device
 from crowdped.data.images import write_image
-from crowdped.engine.tuning import compute_dtype
+from crowdped.runtime.tuning import compute_dtype
 
 from . import contenders, scoring, workload
 from .harness import Contender, Timing, hardware, race

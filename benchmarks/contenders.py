@@ -17,9 +17,9 @@ from crowdped import Detector
 from crowdped.config import load_experiment
 from crowdped.data.mapper import TrainMapper
 from crowdped.engine.trainer import Trainer
-from crowdped.engine.tuning import autocast, compute_dtype, reuse_freed_memory, tune_for_training
-from crowdped.inference.card import ModelCard
 from crowdped.inference.torch_backend import TorchBackend
+from crowdped.runtime.tuning import autocast, compute_dtype, reuse_freed_memory, tune_for_training
+from crowdped.weights.card import ModelCard
 
 from . import workload
 from .harness import Contender, Step
@@ -69,8 +69,8 @@ def our_inference(device: str, weights: str, name: str, fp32: bool = False) -> S
 
 
 def export_int8(weights: str, name: str, path: Path) -> None:
-    from crowdped.inference.onnx_export import save_onnx, trace
-    from crowdped.inference.quantize import quantize
+    from crowdped.export.onnx_graph import save_onnx, trace
+    from crowdped.export.quantize import quantize
 
     card = ModelCard({}, "RGB", HEIGHT, WIDTH)
     save_onnx(quantize(trace(our_model(name, "cpu", weights)[1], card), [crowd_picture(1)]), card, path)

@@ -15,9 +15,9 @@ from torch import nn
 from crowdped.config import Experiment, load_experiment
 from crowdped.data.mapper import image_tensor
 from crowdped.data.records import Floats, Pixels
-from crowdped.engine.weights import load_weights
 from crowdped.synthetic.crowds import compose_crowd, stand_people
 from crowdped.synthetic.figures import draw_figure, draw_street
+from crowdped.weights.starting import load_weights
 
 WIDTH, HEIGHT = 1333, 800
 DETECTIONS, PEOPLE = 50, 23  # CrowdHuman has 23 people in an average image

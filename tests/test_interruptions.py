@@ -12,7 +12,7 @@ import pytest
 import torch
 from helpers import crowdped, read_lines, same_weights, saved_weights, train_arguments
 
-from crowdped.engine.checkpoints import RunFolder
+from crowdped.weights.checkpoints import RunFolder
 
 STEPS = 50
 CONTEXT = multiprocessing.get_context("forkserver")

@@ -8,8 +8,8 @@ import pytest
 from helpers import crowdped, read_lines
 from pycocotools.coco import COCO
 
-from crowdped.predict import video
-from crowdped.predict.sources import find_sources
+from crowdped.data import video
+from crowdped.data.sources import find_sources
 
 
 @pytest.fixture

@@ -15,10 +15,10 @@ from detectron2.utils.events import EventStorage
 from helpers import ENV, ROOT, crowdped, python, same_weights, sample, tiny_experiment, train_arguments, two_people
 
 from crowdped import CrowdpedError
-from crowdped.engine.checkpoints import RunFolder
 from crowdped.engine.launch import Cluster, launch
 from crowdped.engine.trainer import Trainer
 from crowdped.engine.validation import Validator
+from crowdped.weights.checkpoints import RunFolder
 
 FAMILIES = [
     "faster_rcnn",

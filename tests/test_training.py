@@ -20,7 +20,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from crowdped import Detector
 from crowdped.engine import trainer
-from crowdped.engine.checkpoints import RunFolder
+from crowdped.weights.checkpoints import RunFolder
 
 METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
 
@@ -191,5 +191,5 @@ def test_a_lazy_config_trains_resumes_evaluates_and_loads(data, tmp_path):
 
 
 def test_a_cpu_barred_from_bf16_trains_in_fp32():
-    code = "import torch, crowdped.engine.tuning as t; print(t.compute_dtype(torch.device('cpu')))"
+    code = "import torch, crowdped.runtime.tuning as t; print(t.compute_dtype(torch.device('cpu')))"
     assert python("-c", code, env=ENV | {"ONEDNN_MAX_CPU_ISA": "AVX2"}).stdout.strip() == "torch.float32"

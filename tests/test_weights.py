@@ -9,8 +9,8 @@ from helpers import TINY, tiny_model, two_people, words
 
 from crowdped import CrowdpedError, load_config
 from crowdped.config import load_experiment
-from crowdped.engine.tuning import autocast, compute_dtype, copy_for_inference, tune_for_training
-from crowdped.engine.weights import load_weights
+from crowdped.runtime.tuning import autocast, compute_dtype, copy_for_inference, tune_for_training
+from crowdped.weights.starting import load_weights
 
 CPU = torch.device("cpu")
 FROZEN = {"MODEL.RESNETS.NORM": "FrozenBN"}

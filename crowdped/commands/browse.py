@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from ..config import load_experiment
-    from ..drawing.browse import browse
+    from ..report.browse import browse
 
     paths = browse(load_experiment(args.config_file, args.opts), args.output, args.count, args.test, args.matching)
     print(f"{len(paths)} pictures are in {args.output}")

@@ -28,8 +28,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from .. import limits
     from ..data.images import check_size
+    from ..data.sources import find_sources
     from ..errors import CrowdpedError
-    from ..predict.sources import find_sources
     from ..synthetic.crowds import annotation_file, write_crowds
     from ..synthetic.cutouts import Cutouts
 

@@ -20,9 +20,9 @@ def run(args: argparse.Namespace) -> int:
 
     from ..config import load_experiment
     from ..data.images import write_image
-    from ..drawing.browse import browse
     from ..engine.run import train
     from ..inference.detector import Detector
+    from ..report.browse import browse
     from ..synthetic.crowds import annotation_file, write_crowds
     from ..synthetic.figures import draw_figure, draw_street
 

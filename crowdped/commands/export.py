@@ -39,11 +39,11 @@ def run(args: argparse.Namespace) -> int:
     if kind == ".safetensors":
         export_safetensors(model, card, args.output)
     else:
-        from ..inference.onnx_export import save_onnx, trace
+        from ..export.onnx_graph import save_onnx, trace
 
         graph = trace(model, card)
         if args.int8:
-            from ..inference.quantize import calibration_images, quantize
+            from ..export.quantize import calibration_images, quantize
 
             graph = quantize(graph, calibration_images(args.int8, args.calibration_size, card))
         save_onnx(graph, card, args.output)

@@ -36,10 +36,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from ..data.sources import find_sources
     from ..errors import CrowdpedError
     from ..inference.detector import Detector
     from ..predict.job import DRAWN, Prediction
-    from ..predict.sources import find_sources
 
     sources = find_sources(args.inputs, skipped=args.output / DRAWN)
     detector = Detector.load(

@@ -6,8 +6,8 @@ from dataclasses import replace
 from detectron2.engine import HookBase, default_writers
 
 from ..errors import CrowdpedError
-from ..inference.card import ModelCard
-from .checkpoints import BEST, RunFolder, checkpoint_card, read_checkpoint, write_checkpoint
+from ..weights.card import ModelCard
+from ..weights.checkpoints import BEST, RunFolder, checkpoint_card, read_checkpoint, write_checkpoint
 from .trainer import Trainer
 from .validation import Validator
 

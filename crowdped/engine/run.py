@@ -22,14 +22,14 @@ from ..data.loader import train_batches
 from ..data.mapper import TrainMapper
 from ..errors import CrowdpedError
 from ..files import write_text
-from ..inference.card import ModelCard
-from .checkpoints import RunFolder
+from ..runtime.tuning import checked_device
+from ..weights.card import ModelCard
+from ..weights.checkpoints import RunFolder
+from ..weights.starting import TIMM, load_exactly, load_weights
 from .hooks import Evaluate, SaveProgress, WriteMetrics
 from .scaling import scale_schedule
 from .trainer import Trainer
-from .tuning import checked_device
 from .validation import Validator
-from .weights import TIMM, load_exactly, load_weights
 
 logger = logging.getLogger(__name__)
 

@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 from ..config import Experiment
 from ..data.catalog import Record
 from ..errors import CrowdpedError
-from .tuning import autocast, compute_dtype, tune_for_training
+from ..runtime.tuning import autocast, compute_dtype, tune_for_training
 
 
 class Trainer(TrainerBase):

@@ -17,7 +17,7 @@ from ..data.loader import eval_batches
 from ..data.mapper import EvalMapper
 from ..errors import CrowdpedError
 from ..evaluation.evaluator import CrowdEvaluator
-from .tuning import autocast, compute_dtype, copy_for_inference
+from ..runtime.tuning import autocast, compute_dtype, copy_for_inference
 
 logger = logging.getLogger(__name__)
 

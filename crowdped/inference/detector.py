@@ -10,7 +10,7 @@ import numpy as np
 from ..data.images import resize_shortest_edge
 from ..data.records import Floats, Pixels
 from ..errors import CrowdpedError, require
-from .card import ModelCard
+from ..weights.card import ModelCard
 from .people import People, Picture, as_pixels
 
 DEFAULT_SCORE_THRESHOLD = 0.3  # for a model that was never scored by JI

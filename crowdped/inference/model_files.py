@@ -7,11 +7,11 @@ from safetensors.torch import save
 from torch import nn
 
 from ..config.description import build_described
-from ..engine.checkpoints import RunFolder, checkpoint_card, read_checkpoint
-from ..engine.weights import load_exactly
 from ..errors import CrowdpedError
 from ..files import replacing
-from .card import METADATA_KEY, ModelCard
+from ..weights.card import METADATA_KEY, ModelCard
+from ..weights.checkpoints import RunFolder, checkpoint_card, read_checkpoint
+from ..weights.starting import load_exactly
 
 
 def load_model(path: Path) -> tuple[nn.Module, ModelCard]:

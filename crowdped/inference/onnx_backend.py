@@ -7,7 +7,7 @@ import onnxruntime
 
 from ..data.records import Floats, Pixels
 from ..errors import CrowdpedError
-from .card import METADATA_KEY, ModelCard
+from ..weights.card import METADATA_KEY, ModelCard
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 

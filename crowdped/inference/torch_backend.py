@@ -10,9 +10,9 @@ from v2f.epm import part_boxes
 from ..config.defaults import default_device
 from ..data.mapper import image_tensor
 from ..data.records import Floats, Pixels
-from ..engine.tuning import autocast, checked_device, compute_dtype, copy_for_inference
 from ..errors import CrowdpedError
-from .card import ModelCard
+from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
+from ..weights.card import ModelCard
 
 
 class TorchBackend:

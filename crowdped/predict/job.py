@@ -12,11 +12,11 @@ from tqdm import tqdm
 
 from ..data.images import read_image, write_image
 from ..data.records import ImageDetections
+from ..data.sources import Source
+from ..data.video import VideoReader, writing_video
 from ..errors import CrowdpedError
 from ..inference.detector import Detector
 from ..inference.people import People
-from .sources import Source
-from .video import VideoReader, writing_video
 from .writers import WRITERS, Write, counts_writer
 
 DRAWN = "drawn"

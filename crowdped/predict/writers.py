@@ -13,8 +13,8 @@ from typing import IO
 
 from ..data import coco, odgt
 from ..data.records import ImageDetections, as_xywh
+from ..data.sources import Source
 from ..files import replacing
-from .sources import Source
 
 Write = Callable[[Source, int, ImageDetections], object]  # the source, the frame from 1, and what was found
 

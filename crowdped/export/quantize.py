@@ -12,9 +12,9 @@ from onnxruntime import quantization
 
 from ..data.images import read_image, resize_shortest_edge
 from ..data.records import Pixels
+from ..data.sources import find_sources
 from ..errors import CrowdpedError
-from ..predict.sources import find_sources
-from .card import ModelCard
+from ..weights.card import ModelCard
 
 # The layers that give scores and boxes are tiny, and the only ones where a rounding step shows in the result.
 _OUTPUT_LAYERS = re.compile(

@@ -9,8 +9,8 @@ from ..data.catalog import load_dataset
 from ..data.images import write_image
 from ..data.loader import Mapper
 from ..data.mapper import EvalMapper, TrainMapper
-from ..engine.weights import load_weights
-from .samples import draw_assignment, draw_sample
+from ..drawing.samples import draw_assignment, draw_sample
+from ..weights.starting import load_weights
 
 
 def browse(

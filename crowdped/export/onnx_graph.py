@@ -11,9 +11,9 @@ from detectron2.structures import ImageList
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..engine.tuning import copy_for_inference
 from ..files import replacing
-from .card import METADATA_KEY, ModelCard
+from ..runtime.tuning import copy_for_inference
+from ..weights.card import METADATA_KEY, ModelCard
 
 OPSET = 17
 

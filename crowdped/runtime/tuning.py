@@ -8,8 +8,8 @@ import torch
 from detectron2.layers import Conv2d
 from torch import nn
 
-from ..backbone.fusion import FoldedConv, fold_frozen_norms
 from ..errors import CrowdpedError
+from .fusion import FoldedConv, fold_frozen_norms
 
 
 def checked_device(name: str) -> torch.device:

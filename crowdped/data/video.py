@@ -7,9 +7,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ..data.records import Pixels
 from ..errors import CrowdpedError
 from ..files import replacing
+from .records import Pixels
 
 _DEFAULT_RATE = 30.0  # for a camera that does not say
 _LEAST_SHARE_DECODED = 0.9  # some containers only estimate their frame count

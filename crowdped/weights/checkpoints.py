@@ -12,7 +12,7 @@ import torch
 
 from ..errors import CrowdpedError
 from ..files import replacing, write_text
-from ..inference.card import ModelCard
+from .card import ModelCard
 
 logger = logging.getLogger(__name__)
 

@@ -1,0 +1,1 @@
+"""Trained models as safetensors, ONNX and int8 files."""

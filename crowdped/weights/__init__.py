@@ -1,0 +1,1 @@
+"""Stored weights: the model card, checkpoints and starting weights."""
