@@ -29,6 +29,8 @@ def get_cfg() -> CfgNode:
     cfg.DATASETS.TEST_IMAGES = ""
     cfg.DATASETS.PERSON_CATEGORIES = ()
     cfg.INPUT.COLOR_JITTER = 0.0
+    # Train on a random window of this height and width, cut after resizing: many scales at one cost a step.
+    cfg.INPUT.WINDOW = ()
 
     cfg.SOLVER.OPTIMIZER = "SGD"  # or "AdamW"
     cfg.SOLVER.BACKBONE_LR_FACTOR = 1.0

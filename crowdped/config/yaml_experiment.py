@@ -72,6 +72,7 @@ class YamlExperiment(Experiment):
             flip=inputs.RANDOM_FLIP,
             crop_type=inputs.CROP.TYPE if inputs.CROP.ENABLED else "",
             crop_size=inputs.CROP.SIZE,
+            window=inputs.WINDOW,
             colour_jitter=inputs.COLOR_JITTER,
         )
 

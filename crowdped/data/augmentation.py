@@ -32,10 +32,13 @@ def build_augmentations(
     flip: str = "horizontal",
     crop_type: str = "",
     crop_size: Sequence[float] = (),
+    window: Sequence[int] = (),
     colour_jitter: float = 0.0,
 ) -> list[T.Augmentation]:
     augmentations = [T.RandomCrop(crop_type, tuple(crop_size))] if crop_type else []
     augmentations.append(T.ResizeShortestEdge(tuple(min_sizes), max_size, sampling))
+    if window:
+        augmentations.append(T.RandomCrop("absolute", tuple(window)))
     if flip != "none":
         augmentations.append(T.RandomFlip(horizontal=flip == "horizontal", vertical=flip == "vertical"))
     if colour_jitter:
