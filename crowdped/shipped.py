@@ -1,4 +1,4 @@
-"""The configs that come with the package."""
+"""The configs and models that come with the package."""
 
 from difflib import get_close_matches
 from pathlib import Path
@@ -8,6 +8,7 @@ from .errors import CrowdpedError
 _PACKAGE = Path(__file__).resolve().parent
 # Inside the package when installed from a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+READY_MODELS = ("pretrained/fast", "pretrained/accurate")
 
 
 def shipped_configs() -> list[str]:
@@ -25,3 +26,8 @@ def find_config(name: str | Path) -> Path:
     similar = get_close_matches(str(name), shipped_configs(), n=3)
     hint = f"Did you mean {' or '.join(similar)}?" if similar else "`crowdped configs` lists the shipped ones."
     raise CrowdpedError(f"There is no config {str(name)!r}. {hint}")
+
+
+def ready_model(name: object) -> Path | None:
+    """The file of ``pretrained/fast`` or ``pretrained/accurate``. None for any other name."""
+    return _PACKAGE / f"{name}.safetensors" if (name := Path(str(name)).as_posix()) in READY_MODELS else None
