@@ -18,9 +18,10 @@ lint: env
 
 env: .conda/.ready
 
-.conda/.ready: environment.yml
+.conda/.ready: environment.yml environment-pip.txt
 	@test -n "$(CONDA)" || { echo "Install micromamba, mamba or conda first: https://conda-forge.org/download/"; exit 1; }
 	rm -rf .conda
 	CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true "$(CONDA)" env create --quiet --prefix "$(CURDIR)/.conda" --file environment.yml
+	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --requirement environment-pip.txt
 	$(PYTHON) -m pip install --quiet --root-user-action ignore --no-deps --no-build-isolation --editable .
 	touch $@

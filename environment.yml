@@ -5,14 +5,20 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6=cpu*
+  - pytorch>=2.6
   - scipy
   - timm
+  - transformers>=5
   - py-opencv
+  - av>=15.1
   - safetensors
   - tensorboard
   - tqdm
   - onnx
   - onnxruntime
+  - defusedxml  # these three are for environment-pip.txt
+  - requests
+  - rich
   - pip
   - setuptools
   - psutil

@@ -10,6 +10,12 @@ _HOW_TO_INSTALL = {
         "or build it against your torch:\n"
         "    pip install --no-build-isolation git+https://github.com/facebookresearch/detectron2.git"
     ),
+    "trackers": (
+        "Install it without its dependencies, which include a second OpenCV:\n"
+        "    pip install supervision rich\n"
+        "    pip install --no-deps trackers"
+    ),
+    "pillow_heif": "Install it with `pip install pillow-heif`.",
 }
 
 

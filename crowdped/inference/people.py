@@ -9,14 +9,14 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ..data.images import check_size, read_image, to_rgb
-from ..data.records import Floats, Pixels, Size
+from ..data.records import Floats, Indices, Pixels, Size
 from ..drawing.overlay import people_overlay
 from ..drawing.parts import draw_part_scores
 from ..errors import CrowdpedError, require
 from ..evaluation.matching import area, intersection
 
 Picture = str | PathLike[str] | Image.Image | np.ndarray
-_PER_PERSON = ("boxes", "scores", "visible_boxes", "part_boxes", "part_scores")
+_PER_PERSON = ("boxes", "scores", "visible_boxes", "part_boxes", "part_scores", "ids")
 
 
 def as_pixels(picture: Picture) -> Pixels:
@@ -57,6 +57,8 @@ class People:
     part_boxes: Floats | None = None  # (N, 5, 4) and
     part_scores: Floats | None = None  # (N, 5), on request: head, left and right torso, thighs, calves
     source: Picture | None = field(default=None, repr=False)  # what was given to the detector
+    ids: Indices | None = None  # (N,), from a tracker: the same number for the same person in every frame
+    extras: dict[str, np.ndarray] = field(default_factory=dict)  # (N, ...) each: the model's other output fields
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -64,9 +66,8 @@ class People:
     def __getitem__(self, which: Any) -> "People":
         """Select by a mask, a slice, an index or a list of them."""
         rows = np.atleast_1d(np.arange(len(self))[which])
-        return replace(
-            self, **{name: getattr(self, name)[rows] for name in _PER_PERSON if getattr(self, name) is not None}
-        )
+        columns = {name: getattr(self, name)[rows] for name in _PER_PERSON if getattr(self, name) is not None}
+        return replace(self, **columns, extras={name: values[rows] for name, values in self.extras.items()})
 
     @property
     def visibility(self) -> Floats | None:
@@ -108,4 +109,9 @@ class People:
             instances.pred_visible_boxes = Boxes(torch.tensor(self.visible_boxes))
         if self.part_scores is not None:
             instances.pred_part_scores = torch.tensor(self.part_scores)
+        if self.ids is not None:
+            instances.ids = torch.tensor(self.ids)
+        for name, values in self.extras.items():
+            is_boxes = name.endswith("boxes") and values.shape[1:] == (4,)
+            instances.set(name, Boxes(torch.tensor(values)) if is_boxes else torch.tensor(values))
         return instances
