@@ -94,9 +94,13 @@ class OneToOneDetector(nn.Module):
         for found, sample in zip(self.detect(images), batched_inputs, strict=True):
             height, width = found.image_size
             size = (sample.get("height", height), sample.get("width", width))
-            found.pred_boxes.scale(size[1] / width, size[0] / height)
-            found.pred_classes = torch.zeros_like(found.scores, dtype=torch.long)
-            outputs.append({"instances": Instances(size, **found.get_fields())})
+            output = Instances(size, pred_classes=torch.zeros_like(found.scores, dtype=torch.long))
+            for name, value in found.get_fields().items():
+                if isinstance(value, Boxes):
+                    value = value.clone()
+                    value.scale(size[1] / width, size[0] / height)
+                output.set(name, value)
+            outputs.append({"instances": output})
         return outputs
 
     def preprocess_image(self, batched_inputs: Batch) -> ImageList:

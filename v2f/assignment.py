@@ -72,6 +72,11 @@ def label_boxes(boxes: Tensor, people: Tensor, ignore: Tensor, threshold: float)
     return person, positive, ~positive & (area(boxes) > 0) & ~in_ignore_region(boxes, ignore)
 
 
+def _draw(mask: Tensor, priority: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The (B, count) indices of the highest priorities within a (B, R) mask, and how many of them are real: (B, 1)."""
+    return priority.where(mask, -1).topk(count).indices, mask.sum(dim=1, keepdim=True).clamp(max=count)
+
+
 def sample_boxes(
     positive: Tensor, negative: Tensor, count: int, positive_fraction: float, keep_ratio: bool = False
 ) -> tuple[Tensor, Tensor, Tensor]:
@@ -81,17 +86,20 @@ def sample_boxes(
 
     Returns:
         The index, the positive mask and the mask of the slots in use, each (B, min(count, R)).
+        An image's slots hold its positives, then its negatives, then nothing.
     """
-    most_positives, count = max(1, int(count * positive_fraction)), min(count, positive.shape[1])
-    draw = 1 + torch.rand(positive.shape, device=positive.device)
-    key, index = (draw * positive).topk(min(most_positives, count))
-    chosen = torch.zeros_like(positive).scatter_(1, index, key > 0)
-    key, index = (draw * negative + 3 * chosen).topk(count)
-    is_positive, used = key > 2, key > 0
+    slots = min(count, positive.shape[1])
+    most_positives = min(max(1, int(count * positive_fraction)), slots)
+    priority = torch.rand(positive.shape, device=positive.device)
+    positives, num_positives = _draw(positive, priority, most_positives)
+    negatives, num_negatives = _draw(negative, priority, slots)
+    total = num_positives + num_negatives
     if keep_ratio:
-        wanted = (is_positive.sum(dim=1, keepdim=True) / positive_fraction).round()
-        used &= torch.arange(count, device=key.device) < wanted
-    return index, is_positive, used
+        total = torch.minimum(total, (num_positives / positive_fraction).round())
+    slot = torch.arange(slots, device=positive.device)
+    is_positive = slot < num_positives
+    source = torch.where(is_positive, slot, most_positives + slot - num_positives)
+    return torch.cat([positives, negatives], dim=1).gather(1, source), is_positive, slot < total
 
 
 def log_samples(name: str, positive: Tensor, used: Tensor) -> None:

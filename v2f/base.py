@@ -43,18 +43,29 @@ def read_targets(batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
     return [x["instances"] for x in batched_inputs], [x.get("ignore_boxes", none).tensor for x in batched_inputs]
 
 
+def original_size(sample: Mapping[str, Any], size: tuple[int, int]) -> tuple[int, int]:
+    return sample.get("height", size[0]), sample.get("width", size[1])
+
+
+def scaled(boxes: Boxes, size: tuple[int, int], new_size: tuple[int, int]) -> Boxes:
+    boxes = boxes.clone()
+    boxes.scale(new_size[1] / size[1], new_size[0] / size[0])
+    return boxes
+
+
 def to_original_size(results: Sequence[Instances], batched_inputs: Batch) -> list[dict[str, Instances]]:
-    """Scale both boxes to each input's ``height`` and ``width``. Only the visible one is clipped."""
+    """Scale every ``Boxes`` field to its input's ``height`` and ``width``. Only the visible box is clipped."""
     outputs = []
     for found, sample in zip(results, batched_inputs, strict=True):
-        height, width = found.image_size
-        size = (sample.get("height", height), sample.get("width", width))
-        output = Instances(size, **found.get_fields(), pred_classes=torch.zeros_like(found.scores, dtype=torch.long))
-        for name in {"pred_boxes", "pred_visible_boxes"} & output.get_fields().keys():
-            output.set(name, output.get(name).clone())
-            output.get(name).scale(size[1] / width, size[0] / height)
+        size = original_size(sample, found.image_size)
+        output = Instances(size, pred_classes=torch.zeros_like(found.scores, dtype=torch.long))
+        for name, value in found.get_fields().items():
+            output.set(name, scaled(value, found.image_size, size) if isinstance(value, Boxes) else value)
         if output.has("pred_visible_boxes"):
-            output.pred_visible_boxes.clip(size)
+            # Boxes.clip would wait for the device, to assert that the boxes are finite.
+            corners = output.pred_visible_boxes.tensor
+            corners[:, 0::2].clamp_(0, size[1])
+            corners[:, 1::2].clamp_(0, size[0])
         outputs.append({"instances": output})
     return outputs
 

@@ -1,11 +1,17 @@
 """The paper's Table 9: what the model would score if one of its stages were perfect."""
 
-from detectron2.structures import Boxes, Instances
+from typing import TYPE_CHECKING
+
+from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor
 
 from .assignment import match_boxes
 from .base import Features, FirstStage
 from .boxes import iou, pad_boxes
+from .pyramid import Pyramid
+
+if TYPE_CHECKING:
+    from .v2f_net import V2FNet
 
 ORACLES = ("P-VDN", "P-VDN+NMS", "P-FEN")
 
@@ -33,3 +39,17 @@ def true_full_boxes(found: Instances, truth: Instances, iou_threshold: float) ->
     visible, full = (pad_boxes([boxes.tensor], estimated.device) for boxes in (truth.gt_boxes, truth.gt_full_boxes))
     overlap, person = match_boxes(found.pred_visible_boxes.tensor[None], visible)
     return full[0, person[0]].where(overlap[0, :, None] >= iou_threshold, estimated)
+
+
+def detect_with_oracle(model: "V2FNet", images: ImageList, truth: list[Instances]) -> list[Instances]:
+    """As ``model.detect``. The truth has the visible box as ``gt_boxes``, and ``gt_full_boxes``."""
+    vdn, features = model.detector, Pyramid(model.backbone(images.tensor))
+    found = vdn.propose(images, features)
+    if model.oracle != "P-FEN":
+        found = [true_visible_boxes(vdn, features, image, each, truth[image]) for image, each in enumerate(found)]
+        return model.estimate(features, found) if model.oracle == "P-VDN+NMS" else model.finish(features, found)
+
+    results = model.estimate(features, found) if model.nms_after_fen else model.finish(features, found)
+    for result, people in zip(results, truth, strict=True):
+        result.pred_boxes = Boxes(true_full_boxes(result, people, model.fen.iou_threshold))
+    return [vdn.suppress(each, each.pred_boxes.tensor) for each in results] if model.nms_after_fen else results

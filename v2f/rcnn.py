@@ -23,7 +23,7 @@ class CrowdRCNN(NMSDetector):
         super().__init__(**kwargs)
         self.proposal_generator = proposal_generator
         self.roi_heads = roi_heads
-        self.needs_visible_boxes = roi_heads.parallel_visible
+        self.gives_visible_boxes = roi_heads.parallel_visible
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:

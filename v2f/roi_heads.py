@@ -17,6 +17,9 @@ from .assignment import label_boxes, log_samples, sample_boxes
 from .base import Candidates, Features, Losses
 from .boxes import area, pad_boxes, regression_loss, take
 from .pooler import PyramidPooler
+from .ragged import RaggedBoxes, select
+
+_FIELDS = {"bbox_pred": "pred_boxes", "visible_pred": "pred_visible_boxes"}
 
 
 class OutputLayer(nn.Linear):
@@ -144,13 +147,15 @@ class CrowdROIHeads(nn.Module):
 
     def forward(self, features: Features, proposals: list[Instances]) -> list[Instances]:
         """Each image's detections above the score threshold, before NMS."""
-        results = []
-        for image, proposed in enumerate(proposals):
-            rois = proposed.proposal_boxes.tensor
-            logits, deltas = self.predict(features, rois, torch.full_like(rois[:, 0], image, dtype=torch.long))
-            boxes = {name: Boxes(self.box2box_transform.apply_deltas(delta, rois)) for name, delta in deltas.items()}
-            found = Instances(proposed.image_size, pred_boxes=boxes["bbox_pred"], scores=logits.sigmoid())
-            if self.parallel_visible:
-                found.pred_visible_boxes = boxes["visible_pred"]
-            results.append(found[(found.scores > self.score_threshold).nonzero()[:, 0]])
-        return results
+        rois = RaggedBoxes([proposed.proposal_boxes.tensor for proposed in proposals])
+        logits, deltas = self.predict(features, rois.boxes, rois.image)
+        scores = rois.split(logits.sigmoid())
+        results = [
+            Instances(proposed.image_size, scores=each) for proposed, each in zip(proposals, scores, strict=True)
+        ]
+        for layer, delta in deltas.items():
+            for found, boxes in zip(
+                results, rois.split(self.box2box_transform.apply_deltas(delta, rois.boxes)), strict=True
+            ):
+                found.set(_FIELDS[layer], Boxes(boxes))
+        return select(results, [each > self.score_threshold for each in scores])

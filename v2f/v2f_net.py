@@ -1,19 +1,33 @@
 """V2F-Net: detect the visible box, suppress on it, then estimate the full body."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from detectron2.config import CfgNode, configurable
+from detectron2.layers import cat
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .base import Batch, Candidates, Features, FirstStage, Losses, check_box_kind, read_targets, to_original_size
+from .base import (
+    Batch,
+    Candidates,
+    Features,
+    FirstStage,
+    Losses,
+    check_box_kind,
+    original_size,
+    read_targets,
+    scaled,
+    to_original_size,
+)
 from .boxes import pad_boxes
 from .fen import FullBodyEstimator
-from .oracle import ORACLES, true_full_boxes, true_visible_boxes
+from .oracle import ORACLES, detect_with_oracle
 from .pyramid import Pyramid
+from .ragged import RaggedBoxes
 from .rescorer import NeighbourRescorer
 from .roi_heads import flatten_boxes
 
@@ -43,9 +57,9 @@ class V2FNet(nn.Module):
     ) -> None:
         """``add_v2f_config`` describes the arguments."""
         super().__init__()
-        self.needs_visible_boxes = check_box_kind("DETECT", detect) == "visible"
-        self.nms_after_fen = check_box_kind("NMS_ON", nms_on) == "full" and self.needs_visible_boxes
-        if oracle and (oracle not in ORACLES or not self.needs_visible_boxes):
+        self.gives_visible_boxes = check_box_kind("DETECT", detect) == "visible"
+        self.nms_after_fen = check_box_kind("NMS_ON", nms_on) == "full" and self.gives_visible_boxes
+        if oracle and (oracle not in ORACLES or not self.gives_visible_boxes):
             raise ValueError(f"ORACLE must be one of {', '.join(ORACLES)}, on a model that detects visible boxes.")
         if rescorer is not None and self.nms_after_fen:
             raise ValueError("The rescorer learns from the boxes that NMS leaves, so NMS_ON must be visible.")
@@ -55,6 +69,7 @@ class V2FNet(nn.Module):
         self.fen = fen
         self.rescorer = rescorer
         self.oracle = oracle
+        self.has_part_scores = self.gives_visible_boxes and fen.epm is not None
         self.output_part_scores = output_part_scores
 
     @classmethod
@@ -74,6 +89,10 @@ class V2FNet(nn.Module):
         }
 
     @property
+    def first_stage(self) -> FirstStage:
+        return self.detector
+
+    @property
     def backbone(self) -> Backbone:
         return self.detector.backbone
 
@@ -81,14 +100,16 @@ class V2FNet(nn.Module):
         images = self.detector.preprocess_image(batched_inputs)
         if self.training:
             return self._losses(images, *self._detector_targets(batched_inputs))
-        truth = self._detector_targets(batched_inputs)[0] if self.oracle else None
-        return to_original_size(self.detect(images, truth), batched_inputs)
+        if self.oracle:
+            found = detect_with_oracle(self, images, self._detector_targets(batched_inputs)[0])
+            return to_original_size(found, batched_inputs)
+        return to_original_size(self.detect(images), batched_inputs)
 
     def _detector_targets(self, batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
         """Put the box to detect in ``gt_boxes``. A person with an empty one becomes an ignore region."""
         targets, regions = [], []
         for people, ignore in zip(*read_targets(batched_inputs), strict=True):
-            boxes = people.gt_visible_boxes if self.needs_visible_boxes else people.gt_boxes
+            boxes = people.gt_visible_boxes if self.gives_visible_boxes else people.gt_boxes
             seen = boxes.nonempty()
             targets.append(Instances(people.image_size, gt_boxes=boxes[seen], gt_full_boxes=people.gt_boxes[seen]))
             regions.append(torch.cat([ignore.to(seen.device), people.gt_boxes.tensor[~seen]]))
@@ -123,35 +144,50 @@ class V2FNet(nn.Module):
         scores = torch.stack([F.pad(found.scores, (0, boxes.shape[1] - len(found))) for found in kept])
         return boxes, torch.logit(scores, _LEAST_SCORE)
 
-    def detect(self, images: ImageList, truth: list[Instances] | None = None) -> list[Instances]:
-        """The people in each normalised image, in its own pixels. Only an oracle takes ``truth``."""
+    def detect(self, images: ImageList) -> list[Instances]:
+        """The people in each normalised image, in its own pixels."""
         features = Pyramid(self.backbone(images.tensor))
-        results = []
-        for image, found in enumerate(self.detector.propose(images, features)):
-            if truth and self.oracle != "P-FEN":
-                found = true_visible_boxes(self.detector, features, image, found, truth[image])
-            if not self.nms_after_fen and self.oracle != "P-VDN+NMS":
-                found = self.detector.suppress(found, found.pred_boxes.tensor)
-            found = self._estimate(features, image, found)
-            if truth and self.oracle == "P-FEN":
-                found.pred_boxes = Boxes(true_full_boxes(found, truth[image], self.fen.iou_threshold))
-            if self.nms_after_fen and self.oracle != "P-VDN+NMS":
-                found = self.detector.suppress(found, found.pred_boxes.tensor)
-            results.append(found)
-        return results
+        return self.finish(features, self.detector.propose(images, features))
 
-    def _estimate(self, features: Features, image: int, found: Instances) -> Instances:
-        # One spare, empty box: ONNX Runtime cannot run these layers on an image with nobody in it.
-        boxes = F.pad(found.pred_boxes.tensor, (0, 0, 0, 1))
-        full, hidden = self.fen(features, boxes, torch.full_like(boxes[:, 0], image, dtype=torch.long))
-        result = Instances(found.image_size, pred_boxes=Boxes(full), scores=F.pad(found.scores, (0, 1)))
-        if self.needs_visible_boxes:
-            result.pred_visible_boxes = Boxes(boxes)
+    def finish(self, features: Features, found: list[Instances]) -> list[Instances]:
+        """From the VDN's detections before NMS to the result."""
+        if self.nms_after_fen:
+            return self._suppress(self.estimate(features, found))
+        return self.estimate(features, self._suppress(found))
+
+    def _suppress(self, found: list[Instances]) -> list[Instances]:
+        return [self.detector.suppress(each, each.pred_boxes.tensor) for each in found]
+
+    def estimate(self, features: Features, found: list[Instances], rescore: bool = True) -> list[Instances]:
+        """Give each of the VDN's detections its full box and its final score. Other fields stay with their rows."""
+        rois = RaggedBoxes([each.pred_boxes.tensor for each in found])
+        full, hidden = self.fen(features, rois.boxes, rois.image)
+        results = [Instances(each.image_size, **each.get_fields()) for each in found]
+        for result, boxes in zip(results, rois.split(full), strict=True):
+            if self.gives_visible_boxes:
+                result.pred_visible_boxes = result.pred_boxes
+            result.pred_boxes = Boxes(boxes)
         if self.output_part_scores and self.fen.epm is not None:
-            result.pred_part_scores = self.fen.epm(hidden).sigmoid()
-        if self.rescorer is None:
-            return result[:-1]
-        logits = torch.logit(result.scores, _LEAST_SCORE)
-        result.scores = self.rescorer(hidden[None], logits[None], boxes[None], full[None])[0].sigmoid()
-        order = torch.cat([result.scores[:-1], result.scores[-1:] - 2]).argsort(descending=True)
-        return result[order[:-1]]
+            for result, parts in zip(results, rois.split(self.fen.epm(hidden).sigmoid()), strict=True):
+                result.pred_part_scores = parts
+        if self.rescorer is None or not rescore:
+            return results
+        logits = torch.logit(cat([each.scores for each in found]), _LEAST_SCORE)
+        logits = self.rescorer(*map(rois.pad, (hidden, logits, rois.boxes, full)))
+        for result, scores in zip(results, rois.unpad(logits.sigmoid()), strict=True):
+            result.scores = scores
+        return [result[result.scores.argsort(descending=True)] for result in results]
+
+    def complete(self, batched_inputs: Batch, visible_boxes: Sequence[Tensor]) -> list[dict[str, Instances]]:
+        """The output for given people, in their order and with a score of 1.
+
+        Args:
+            visible_boxes: (N, 4) for each sample, in the pixels of its ``height`` and ``width``.
+        """
+        images = self.detector.preprocess_image(batched_inputs)
+        given = []
+        for boxes, sample, size in zip(visible_boxes, batched_inputs, images.image_sizes, strict=True):
+            resized = scaled(Boxes(boxes.to(images.device)), original_size(sample, size), size)
+            given.append(Instances(size, pred_boxes=resized, scores=resized.tensor.new_ones(len(resized))))
+        found = self.estimate(Pyramid(self.backbone(images.tensor)), given, rescore=False)
+        return to_original_size(found, batched_inputs)

@@ -22,6 +22,7 @@ from ..data.loader import train_batches
 from ..data.mapper import TrainMapper
 from ..errors import CrowdpedError
 from ..files import write_text
+from ..runtime.traits import ModelTraits
 from ..runtime.tuning import checked_device
 from ..weights.card import ModelCard
 from ..weights.checkpoints import RunFolder
@@ -136,7 +137,7 @@ def _training_records(settings: Settings, model: nn.Module) -> list[Record]:
     people = [each for record in records for each in record.get("annotations", []) if not each.get("iscrowd")]
     if not people:
         raise CrowdpedError(f"There are no people to learn from in the training data {settings.train_sets}.")
-    if getattr(model, "needs_visible_boxes", False) and all(p.get("vis_bbox", p["bbox"]) == p["bbox"] for p in people):
+    if ModelTraits.of(model).gives_visible_boxes and all(p.get("vis_bbox", p["bbox"]) == p["bbox"] for p in people):
         raise CrowdpedError(
             "The training data has one box a person, so there is nothing for the FEN to learn. Train a model with one "
             "box, such as mini/gbs or mini/faster_rcnn, or make crowds with both boxes from COCO masks: "

@@ -17,6 +17,7 @@ from ..data.loader import eval_batches
 from ..data.mapper import EvalMapper
 from ..errors import CrowdpedError
 from ..evaluation.evaluator import CrowdEvaluator
+from ..runtime.traits import ModelTraits
 from ..runtime.tuning import autocast, compute_dtype, copy_for_inference
 
 logger = logging.getLogger(__name__)
@@ -55,7 +56,7 @@ class Validator:
             for name, buffer in model.named_buffers():
                 if name.endswith(("running_mean", "running_var")):
                     torch.distributed.broadcast(buffer, src=0)
-        is_oracle = bool(getattr(model, "oracle", ""))
+        is_oracle = bool(ModelTraits.of(model).oracle)
         mapper = EvalMapper(settings.min_size_test, settings.max_size_test, settings.image_format, with_truth=is_oracle)
         validation = None
         for dataset in self.datasets:

@@ -11,6 +11,7 @@ from ..config.defaults import default_device
 from ..data.mapper import image_tensor
 from ..data.records import Floats, Pixels
 from ..errors import CrowdpedError
+from ..runtime.traits import ModelTraits
 from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
 from ..weights.card import ModelCard
 
@@ -29,7 +30,7 @@ class TorchBackend:
         self.dtype = compute_dtype(self.device, amp=not fp32)
         self.model: Any = copy_for_inference(model, self.device, self.dtype)
         if part_scores:
-            if getattr(getattr(self.model, "fen", None), "epm", None) is None or not self.model.needs_visible_boxes:
+            if not ModelTraits.of(self.model).has_part_scores:
                 raise CrowdpedError("Part scores come from V2F-Net's EPM, which this model does not have.")
             self.model.output_part_scores = True  # type: ignore[assignment]
 

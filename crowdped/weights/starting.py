@@ -15,6 +15,7 @@ from torch import Tensor, nn
 from ..backbone import TimmBackbone
 from ..backbone.timm_backbone import check_timm_name
 from ..errors import CrowdpedError, some_of
+from ..runtime.traits import ModelTraits
 from .checkpoints import RunFolder, checkpoint_card, read_checkpoint
 
 logger = logging.getLogger(__name__)
@@ -76,7 +77,7 @@ def load_weights(model: Any, source: str, image_format: str, trained_only: bool 
     if state.keys() == model.state_dict().keys() and not _is_multi_class(state, model):
         load_exactly(model, state, path)
     elif any(name.startswith("backbone.") for name in state):
-        _warm_start(getattr(model, "detector", model), state, path)
+        _warm_start(ModelTraits.of(model).first_stage, state, path)
     else:
         _load_resnet(model.backbone.bottom_up, state, path)
 
@@ -117,7 +118,7 @@ def _read_pickle(path: Path) -> dict[str, Any]:
 def _check_lineage(model: Any, image_format: str, msra: bool, source: str) -> None:
     """MSRA's and torchvision's ResNets have the same shapes, but want different pixels and strides."""
     first_block = getattr(model.backbone.bottom_up, "res3", [None])[0]
-    agrees = [(image_format == "BGR") == msra, bool(getattr(model, "detector", model).pixel_std.max() < 2) == msra]
+    agrees = [(image_format == "BGR") == msra, bool(ModelTraits.of(model).first_stage.pixel_std.max() < 2) == msra]
     if hasattr(first_block, "conv3"):
         agrees.append((first_block.conv1.stride != (1, 1)) == msra)
     if not all(agrees):
