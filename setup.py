@@ -3,7 +3,7 @@
 from setuptools import find_packages, setup
 
 # configs/ sits at the top of the checkout, as in every Detectron2 project, and inside the package in a wheel.
-CONFIG_FOLDERS = ["", ".citypersons", ".crowdhuman", ".lazy", ".lazy.common", ".mini"]
+CONFIG_FOLDERS = ["", ".citypersons", ".crowdhuman", ".lazy", ".lazy.common", ".mini", ".variants"]
 
 setup(
     packages=[

@@ -16,7 +16,7 @@ from torch import nn
 from crowdped import Detector
 from crowdped.config import load_experiment
 from crowdped.data.mapper import TrainMapper
-from crowdped.engine.trainer import Trainer
+from crowdped.engine.learner import Learner
 from crowdped.inference.torch_backend import TorchBackend
 from crowdped.runtime.tuning import autocast, compute_dtype, reuse_freed_memory, tune_for_training
 from crowdped.weights.card import ModelCard
@@ -105,7 +105,7 @@ def our_training(device: str, weights: str, name: str, people: int = PEOPLE, amp
     experiment.update(amp=amp)
     if name == "v2f":
         workload.plant_proposals(model.detector.proposal_generator)
-    trainer = Trainer(experiment, model, torch.device(device))
+    trainer = Learner(experiment, model, torch.device(device))
 
     def step() -> object:
         with EventStorage():

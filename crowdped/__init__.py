@@ -4,14 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .errors import CrowdpedError
+from .extensions import import_extension
+from .version import __version__
 
 if TYPE_CHECKING:
     from .config import load_config
     from .inference.detector import Detector
     from .inference.people import People
 
-__version__ = "0.1.0"
-__all__ = ["CrowdpedError", "Detector", "People", "load_config"]
+__all__ = ["CrowdpedError", "Detector", "People", "__version__", "import_extension", "load_config"]
 
 _HOMES = {"Detector": ".inference.detector", "People": ".inference.people", "load_config": ".config"}
 

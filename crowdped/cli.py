@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from . import __version__
 from .errors import CrowdpedError
+from .extensions import extended_by
+from .version import __version__
 
 COMMANDS = ("train", "predict", "score", "report", "export", "browse", "compose", "configs", "demo")
 
@@ -34,7 +35,8 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
             _set_up(commands.add_parser(name, help=summary), name)
     args = parser.parse_args(argv)
     try:
-        return args.run(args)
+        with extended_by(getattr(args, "imports", ())):
+            return args.run(args)
     except (CrowdpedError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

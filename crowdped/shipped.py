@@ -14,7 +14,7 @@ READY_MODELS = ("pretrained/fast", "pretrained/accurate")
 def shipped_configs() -> list[str]:
     """The names of those that describe a whole experiment."""
     paths = [path.relative_to(SHIPPED) for pattern in ("*/**/*.yaml", "lazy/*.py") for path in SHIPPED.glob(pattern)]
-    return sorted(path.as_posix() for path in paths if not path.stem.startswith("base"))
+    return sorted(path.as_posix() for path in paths if not path.stem.startswith("base") and path.parts[0] != "variants")
 
 
 def find_config(name: str | Path) -> Path:

@@ -10,8 +10,8 @@ from crowdped import CrowdpedError, load_config
 from crowdped.config import find_config, get_cfg, load_experiment
 from crowdped.config.description import build_described
 from crowdped.config.yaml_files import flatten
+from crowdped.engine.learner import Learner
 from crowdped.engine.scaling import scale_schedule
-from crowdped.engine.trainer import Trainer
 from crowdped.shipped import shipped_configs
 
 YAML = [name for name in shipped_configs() if name.endswith(".yaml")]
@@ -34,7 +34,7 @@ def test_every_config_builds_takes_a_step_and_predicts(name, no_initialisation, 
     experiment = tiny_experiment(
         name, {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
     )
-    trainer = Trainer(experiment, experiment.build_model(), torch.device("cpu"))
+    trainer = Learner(experiment, experiment.build_model(), torch.device("cpu"))
     with EventStorage():
         assert all(
             loss > 0 for term, loss in trainer.learn([two_people(), sample(seed=1)]).items() if term != "loss_pd"

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 from helpers import ENV, ROOT, TINY, crowdped, python, words
 
-from crowdped import tables
 from crowdped.commands import demo
 from crowdped.config import load_experiment
+from crowdped.report import tables
 from crowdped.shipped import shipped_configs
 
 

@@ -16,7 +16,7 @@ from helpers import ENV, ROOT, crowdped, python, same_weights, sample, tiny_expe
 
 from crowdped import CrowdpedError
 from crowdped.engine.launch import Cluster, launch
-from crowdped.engine.trainer import Trainer
+from crowdped.engine.learner import Learner
 from crowdped.engine.validation import Validator
 from crowdped.weights.checkpoints import RunFolder
 
@@ -46,7 +46,7 @@ def _train_with_a_lonely_rank(data, folder):
     for name in FAMILIES:
         experiment = _experiment(name, data, folder)
         torch.manual_seed(comm.get_rank())
-        trainer = Trainer(experiment, experiment.build_model(), torch.device("cpu"))
+        trainer = Learner(experiment, experiment.build_model(), torch.device("cpu"))
         for batches in ((two_people(), nobody), (only_ignored, two_people()), (nobody, only_ignored)):
             with EventStorage():
                 trainer.learn([batches[comm.get_rank()]])

@@ -19,7 +19,7 @@ from helpers import (
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from crowdped import Detector
-from crowdped.engine import trainer
+from crowdped.engine import learner as trainer
 from crowdped.weights.checkpoints import RunFolder
 
 METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
@@ -28,7 +28,7 @@ METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
 @pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
 def test_a_model_learns_to_find_the_people_in_one_image(name, storage):
     experiment, batch = tiny_experiment(f"mini/{name}", {"SOLVER.MAX_ITER": 100}), [two_people()]
-    learner, losses = trainer.Trainer(experiment, experiment.build_model(), torch.device("cpu")), []
+    learner, losses = trainer.Learner(experiment, experiment.build_model(), torch.device("cpu")), []
     for learner.iter in range(100):
         losses.append(sum(learner.learn(batch).values()))
     with torch.no_grad():
@@ -99,14 +99,14 @@ def test_a_run_is_never_destroyed(trained, data, tmp_path, capsys):
 
 @pytest.mark.parametrize(("config", "term"), [("mini/v2f", "loss_cls is nan"), ("mini/gbs", "matching cost")])
 def test_divergence_names_the_step_the_term_and_the_images(config, term, data, tmp_path, monkeypatch, capsys):
-    learn = trainer.Trainer.learn
+    learn = trainer.Learner.learn
 
     def spoil(self, batch):
         if self.iter == 3:
             self.model.backbone.fpn_lateral5.weight.data.fill_(float("nan"))
         return learn(self, batch)
 
-    monkeypatch.setattr(trainer.Trainer, "learn", spoil)
+    monkeypatch.setattr(trainer.Learner, "learn", spoil)
     assert crowdped(*train_arguments(config, data, tmp_path, {"SOLVER.CHECKPOINT_PERIOD": 1})) == 1
     message = capsys.readouterr().err
     assert "step 3" in message and term in message and "Images/train_0000" in message

@@ -1,12 +1,5 @@
-# The twin of mini/best.yaml.
-_BASE_: v2f_R50.yaml
-MODEL:
-  ROI_HEADS:
-    NMS_THRESH_TEST: 0.6
-  V2F:
-    RESCORER:
-      ENABLED: True
-      LOSS_WEIGHT: 3.0
+# On larger images, with averaged weights.
+_BASE_: [v2f_R50.yaml, ../variants/best.yaml]
 INPUT:
   MIN_SIZE_TRAIN: [800, 896, 992, 1088]
   MAX_SIZE_TRAIN: 1792

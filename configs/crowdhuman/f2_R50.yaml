@@ -1,10 +1,2 @@
-# V2F-Net's Table 3, F²: a second head refines the full box, and does not score it again.
-_BASE_: faster_rcnn_R50.yaml
-MODEL:
-  META_ARCHITECTURE: V2FNet
-  V2F:
-    DETECT: full
-    NMS_ON: full
-    EPM:
-      ENABLED: False
+_BASE_: [faster_rcnn_R50.yaml, ../variants/f2.yaml]
 OUTPUT_DIR: output/crowdhuman/f2_R50

@@ -1,12 +1,10 @@
 # V2F-Net's baseline (§5.1): 30 epochs of 15,000 images, with decays at 24 and 27.
-_BASE_: ../base.yaml
+_BASE_: [../base.yaml, ../variants/faster_rcnn.yaml]
 MODEL:
-  META_ARCHITECTURE: CrowdRCNN
   FPN:
     IN_FEATURES: [res2, res3, res4, res5]
   ANCHOR_GENERATOR:
     SIZES: [[32], [64], [128], [256], [512]]
-    ASPECT_RATIOS: [[1.0, 2.0, 3.0]]
   RPN:
     IN_FEATURES: [p2, p3, p4, p5, p6]
   ROI_HEADS:

@@ -1,8 +1,2 @@
-_BASE_: poto_R50.yaml
-MODEL:
-  ONE_TO_ONE:
-    MATCHER: settled
-  GBS:
-    SAMPLER:
-      ENABLED: True
+_BASE_: [poto_R50.yaml, ../variants/gbs.yaml]
 OUTPUT_DIR: output/crowdhuman/gbs_R50

@@ -1,7 +1,2 @@
-# With the PD loss, which the default leaves out: see projects/gbs.
-_BASE_: gbs_R50.yaml
-MODEL:
-  GBS:
-    PD_LOSS:
-      WEIGHT: 0.1
+_BASE_: [gbs_R50.yaml, ../variants/gbs_pd.yaml]
 OUTPUT_DIR: output/crowdhuman/gbs_pd_R50

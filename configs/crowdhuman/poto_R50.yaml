@@ -1,7 +1,6 @@
 # DeFCN's POTO, the baseline of Gaussian Balanced Sampling, on that paper's schedule (§3).
-_BASE_: ../base.yaml
+_BASE_: [../base.yaml, ../variants/poto.yaml]
 MODEL:
-  META_ARCHITECTURE: OneToOneDetector
   FPN:
     IN_FEATURES: [res3, res4, res5]
     TOP_BLOCK: p6p7_from_p5

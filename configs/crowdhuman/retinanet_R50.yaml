@@ -1,7 +1,5 @@
-# The one-stage baseline of V2F-Net's Table 5.
-_BASE_: faster_rcnn_R50.yaml
+_BASE_: [faster_rcnn_R50.yaml, ../variants/retinanet.yaml]
 MODEL:
-  META_ARCHITECTURE: CrowdRetinaNet
   FPN:
     IN_FEATURES: [res3, res4, res5]
     TOP_BLOCK: p6p7_from_res5

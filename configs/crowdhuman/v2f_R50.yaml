@@ -1,6 +1,5 @@
-_BASE_: faster_rcnn_R50.yaml
+_BASE_: [faster_rcnn_R50.yaml, ../variants/v2f.yaml]
 MODEL:
-  META_ARCHITECTURE: V2FNet
   ANCHOR_GENERATOR:
     ASPECT_RATIOS: [[0.5, 1.0, 1.5]]
 OUTPUT_DIR: output/crowdhuman/v2f_R50

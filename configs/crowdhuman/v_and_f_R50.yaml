@@ -1,7 +1,2 @@
-# V2F-Net's Table 3, V&F: both boxes from one head, with NMS on the full one.
-_BASE_: faster_rcnn_R50.yaml
-MODEL:
-  V2F:
-    PARALLEL_VISIBLE: True
-    NMS_ON: full
+_BASE_: [faster_rcnn_R50.yaml, ../variants/v_and_f.yaml]
 OUTPUT_DIR: output/crowdhuman/v_and_f_R50

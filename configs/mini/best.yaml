@@ -1,15 +1,11 @@
-# Beyond the papers: V2F-Net with a loose NMS and a rescorer behind it, on larger images, with averaged weights.
-_BASE_: v2f.yaml
+# On larger images, with averaged weights.
+_BASE_: [v2f.yaml, ../variants/best.yaml]
 MODEL:
   ANCHOR_GENERATOR:
     SIZES: [[28, 50], [80, 124], [190, 290]]
-  ROI_HEADS:
-    NMS_THRESH_TEST: 0.6
   V2F:
     RESCORER:
-      ENABLED: True
       CANDIDATES_PER_IMAGE: 100
-      LOSS_WEIGHT: 3.0
 INPUT:
   MIN_SIZE_TRAIN: [480, 512, 544]
   MAX_SIZE_TRAIN: 896

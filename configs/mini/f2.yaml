@@ -1,10 +1,2 @@
-# V2F-Net's Table 3, F²: a second head refines the full box, and does not score it again.
-_BASE_: faster_rcnn.yaml
-MODEL:
-  META_ARCHITECTURE: V2FNet
-  V2F:
-    DETECT: full
-    NMS_ON: full
-    EPM:
-      ENABLED: False
+_BASE_: [faster_rcnn.yaml, ../variants/f2.yaml]
 OUTPUT_DIR: output/mini/f2

@@ -1,6 +1,2 @@
-_BASE_: base.yaml
-MODEL:
-  META_ARCHITECTURE: CrowdRCNN
-  ANCHOR_GENERATOR:
-    ASPECT_RATIOS: [[1.0, 2.0, 3.0]]
+_BASE_: [base.yaml, ../variants/faster_rcnn.yaml]
 OUTPUT_DIR: output/mini/faster_rcnn

@@ -1,8 +1,2 @@
-_BASE_: poto.yaml
-MODEL:
-  ONE_TO_ONE:
-    MATCHER: settled
-  GBS:
-    SAMPLER:
-      ENABLED: True
+_BASE_: [poto.yaml, ../variants/gbs.yaml]
 OUTPUT_DIR: output/mini/gbs

@@ -1,10 +1,2 @@
-# An ablation: Eq. 5 as written. It never learns the background, and finds people in empty scenes.
-_BASE_: gbs_pd.yaml
-MODEL:
-  GBS:
-    SAMPLER:
-      WEIGHTING: unnormalised
-      MIN_WEIGHT: 0.1
-      BACKGROUND_WEIGHT: 0.0
-      WEIGHT_POSITIVES: True
+_BASE_: [gbs_pd.yaml, ../variants/gbs_literal.yaml]
 OUTPUT_DIR: output/mini/gbs_literal

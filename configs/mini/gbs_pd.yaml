@@ -1,7 +1,2 @@
-# With the PD loss, which the default leaves out: see projects/gbs.
-_BASE_: gbs.yaml
-MODEL:
-  GBS:
-    PD_LOSS:
-      WEIGHT: 0.1
+_BASE_: [gbs.yaml, ../variants/gbs_pd.yaml]
 OUTPUT_DIR: output/mini/gbs_pd

@@ -1,6 +1,4 @@
-_BASE_: base.yaml
-MODEL:
-  META_ARCHITECTURE: OneToOneDetector
+_BASE_: [base.yaml, ../variants/poto.yaml]
 SOLVER:
   BASE_LR: 0.002
   BACKBONE_LR_FACTOR: 0.1

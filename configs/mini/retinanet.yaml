@@ -1,4 +1,2 @@
-_BASE_: faster_rcnn.yaml
-MODEL:
-  META_ARCHITECTURE: CrowdRetinaNet
+_BASE_: [faster_rcnn.yaml, ../variants/retinanet.yaml]
 OUTPUT_DIR: output/mini/retinanet

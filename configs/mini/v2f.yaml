@@ -1,4 +1,2 @@
-_BASE_: faster_rcnn.yaml
-MODEL:
-  META_ARCHITECTURE: V2FNet
+_BASE_: [faster_rcnn.yaml, ../variants/v2f.yaml]
 OUTPUT_DIR: output/mini/v2f

@@ -1,6 +1,2 @@
-_BASE_: v2f.yaml
-MODEL:
-  V2F:
-    EPM:
-      ENABLED: False
+_BASE_: [v2f.yaml, ../variants/v2f_no_epm.yaml]
 OUTPUT_DIR: output/mini/v2f_no_epm

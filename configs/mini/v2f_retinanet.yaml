@@ -1,6 +1,2 @@
-_BASE_: retinanet.yaml
-MODEL:
-  META_ARCHITECTURE: V2FNet
-  V2F:
-    DETECTOR: CrowdRetinaNet
+_BASE_: [retinanet.yaml, ../variants/v2f_retinanet.yaml]
 OUTPUT_DIR: output/mini/v2f_retinanet

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from .importing import add_import_option
 from .options import positive
 
 EXAMPLES = """Full boxes are solid, visible boxes dashed and ignore regions grey.
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--count", type=positive, default=20, metavar="N", help="how many images (default: 20)")
     add("--test", action="store_true", help="show the test sets, without augmentation")
     add("--matching", metavar="MODEL", help="show this one-to-one model's response map, negatives and matched points")
+    add_import_option(parser)
     add("opts", nargs=argparse.REMAINDER, help="config overrides, as for training")
 
 

@@ -4,6 +4,8 @@ import argparse
 import signal
 from functools import partial
 
+from .importing import add_import_option
+
 EXAMPLES = """examples:
   %(prog)s --config-file mini/v2f
   %(prog)s --config-file configs/crowdhuman/v2f_R50.yaml --num-gpus 8
@@ -20,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--num-machines", type=int, default=1, metavar="N")
     add("--machine-rank", type=int, default=0, metavar="N", help="this machine's number, from 0")
     add("--dist-url", default="auto", metavar="URL", help="for several machines: tcp://<address of machine 0>:<port>")
+    add_import_option(parser)
     add("opts", nargs=argparse.REMAINDER, help="config overrides: KEY VALUE for YAML, key=value for LazyConfig")
 
 

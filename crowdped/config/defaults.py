@@ -7,6 +7,8 @@ from detectron2.config import CfgNode
 from gbs_e2e import add_gbs_config
 from v2f import add_v2f_config
 
+from ..extensions import imported_extensions
+
 
 def default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
@@ -40,4 +42,7 @@ def get_cfg() -> CfgNode:
     cfg.SOLVER.REFERENCE_BATCH_SIZE = 0
 
     cfg.MODEL.DEVICE = default_device()
+    for module in imported_extensions():
+        if hasattr(module, "add_config"):
+            module.add_config(cfg)
     return cfg

@@ -18,6 +18,7 @@ from torch.optim import Optimizer
 from ..errors import CrowdpedError
 from .defaults import default_device
 from .experiment import Experiment
+from .migration import current_name, moved_modules
 from .yaml_files import flatten
 
 _AUGMENTATIONS = "dataloader.train.augmentations"
@@ -34,7 +35,7 @@ def _plain(node: Any) -> Any:
     if isinstance(node, DictConfig | ListConfig):
         node = OmegaConf.to_container(node, resolve=True)
     if isinstance(node, dict):
-        return {key: _plain(value) for key, value in node.items()}
+        return {key: current_name(_plain(value)) if key == "_target_" else _plain(value) for key, value in node.items()}
     if isinstance(node, list | tuple):
         return [_plain(value) for value in node]
     if callable(node) and hasattr(node, "__qualname__"):
@@ -51,7 +52,8 @@ class LazyExperiment(Experiment):
         if wrong := [word for word in overrides if "=" not in word]:
             raise CrowdpedError(f"A LazyConfig takes key=value overrides, after all the flags, not {wrong[0]!r}.")
         super().__init__([word.split("=")[0] for word in overrides])
-        self.cfg = LazyConfig.load(str(path))
+        with moved_modules():
+            self.cfg = LazyConfig.load(str(path))
         for word in overrides:
             self._override(word)
         self._check_keys(path)

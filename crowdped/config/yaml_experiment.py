@@ -14,7 +14,7 @@ from torch import nn
 from torch.optim import Optimizer
 
 from ..data.augmentation import build_augmentations
-from ..engine.solver import build_lr_multiplier, build_optimizer
+from ..solver import build_lr_multiplier, build_optimizer
 from .experiment import Experiment
 from .yaml_files import dump_config, portable_values, set_values
 

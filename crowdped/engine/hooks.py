@@ -8,7 +8,7 @@ from detectron2.engine import HookBase, default_writers
 from ..errors import CrowdpedError
 from ..weights.card import ModelCard
 from ..weights.checkpoints import BEST, RunFolder, checkpoint_card, read_checkpoint, write_checkpoint
-from .trainer import Trainer
+from .learner import Learner
 from .validation import Validator
 
 logger = logging.getLogger(__name__)
@@ -17,7 +17,7 @@ _LOG_PERIOD = 20
 
 
 class TrainerHook(HookBase):
-    trainer: Trainer
+    trainer: Learner
 
     def is_due(self, period: int, step: int) -> bool:
         return step + 1 == self.trainer.max_iter or (period > 0 and (step + 1) % period == 0)

@@ -14,7 +14,6 @@ from detectron2.utils import comm
 from detectron2.utils.logger import setup_logger
 from torch import nn
 
-from .. import __version__
 from ..config import Experiment
 from ..config.experiment import Settings
 from ..data.catalog import Record, load_dataset
@@ -24,12 +23,13 @@ from ..errors import CrowdpedError
 from ..files import write_text
 from ..runtime.traits import ModelTraits
 from ..runtime.tuning import checked_device
+from ..version import __version__
 from ..weights.card import ModelCard
 from ..weights.checkpoints import RunFolder
 from ..weights.starting import TIMM, load_exactly, load_weights
 from .hooks import Evaluate, SaveProgress, WriteMetrics
+from .learner import Learner
 from .scaling import scale_schedule
-from .trainer import Trainer
 from .validation import Validator
 
 logger = logging.getLogger(__name__)
@@ -146,11 +146,11 @@ def _training_records(settings: Settings, model: nn.Module) -> list[Record]:
     return records
 
 
-def _start(experiment: Experiment, model: nn.Module, latest: tuple[Any, dict[str, Any]] | None) -> Trainer:
+def _start(experiment: Experiment, model: nn.Module, latest: tuple[Any, dict[str, Any]] | None) -> Learner:
     settings = experiment.settings
     if latest is None:
         load_weights(model, settings.weights, settings.image_format)
-        return Trainer(experiment, model, _rank_device(settings))
+        return Learner(experiment, model, _rank_device(settings))
     path, checkpoint = latest
     if checkpoint.get("batch_size") != settings.batch_size:
         raise CrowdpedError(
@@ -159,7 +159,7 @@ def _start(experiment: Experiment, model: nn.Module, latest: tuple[Any, dict[str
         )
     logger.info("Resuming from %s", path)
     load_exactly(model, checkpoint["model"], path)
-    trainer = Trainer(experiment, model, _rank_device(settings))
+    trainer = Learner(experiment, model, _rank_device(settings))
     trainer.load_state_dict(checkpoint)
     return trainer
 

@@ -5,7 +5,7 @@ The paper's figures are CrowdHuman AP / MR / Recall; those with a sign are relat
 
 import sys
 
-from crowdped.tables import Model, Row, main
+from crowdped.report.tables import Model, Row, main
 
 POTO, GBS, WITH_PD, LITERAL = (Model(name, name) for name in ("poto", "gbs", "gbs_pd", "gbs_literal"))
 BEST = "89.3 / 50.3 / 97.3"

@@ -5,7 +5,7 @@ Table 8 is table 2 with --configs citypersons.
 
 import sys
 
-from crowdped.tables import Model, Row, main
+from crowdped.report.tables import Model, Row, main
 
 BASELINE, V2F, NO_EPM, V_AND_F, F2, RETINANET, V2F_RETINANET = (
     Model(name, name) for name in ("faster_rcnn", "v2f", "v2f_no_epm", "v_and_f", "f2", "retinanet", "v2f_retinanet")

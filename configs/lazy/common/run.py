@@ -3,7 +3,7 @@
 from detectron2.config import LazyCall as L
 
 from crowdped.data.augmentation import build_augmentations
-from crowdped.engine.solver import build_lr_multiplier, build_optimizer
+from crowdped.solver import build_lr_multiplier, build_optimizer
 
 dataloader = dict(
     train=dict(

@@ -19,7 +19,7 @@ from ..errors import CrowdpedError
 from ..runtime.tuning import autocast, compute_dtype, tune_for_training
 
 
-class Trainer(TrainerBase):
+class Learner(TrainerBase):
     """Takes Detectron2's hooks. Mixed precision and several ranks work on a CPU as on a GPU.
 
     The learning rate and the random numbers are functions of the step, so a resumed run

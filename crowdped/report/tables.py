@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .errors import CrowdpedError
+from ..errors import CrowdpedError
 
 Overrides = Mapping[str, object]
 
@@ -66,10 +66,10 @@ class _Runner:
         results = min((folder / "inference").iterdir())
         if row.iou == 0.5:
             return json.loads((results / "scores.json").read_text())[row.boxes]
-        from .config import load_experiment
-        from .data.catalog import load_dataset
-        from .data.formats import read_detections
-        from .evaluation.protocols import score
+        from ..config import load_experiment
+        from ..data.catalog import load_dataset
+        from ..data.formats import read_detections
+        from ..evaluation.protocols import score
 
         settings = load_experiment(folder / "config.yaml").settings
         truth = load_dataset(settings.test_sets[0], settings.test_images, settings.person_categories).truth()

@@ -13,7 +13,7 @@ from fvcore.common.param_scheduler import (
 )
 from torch import nn
 
-from ..errors import CrowdpedError
+from .errors import CrowdpedError
 
 
 def build_optimizer(

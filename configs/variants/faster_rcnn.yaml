@@ -1,0 +1,5 @@
+# V2F-Net's baseline.
+MODEL:
+  META_ARCHITECTURE: CrowdRCNN
+  ANCHOR_GENERATOR:
+    ASPECT_RATIOS: [[1.0, 2.0, 3.0]]

@@ -1,0 +1,7 @@
+# Gaussian Balanced Sampling.
+MODEL:
+  ONE_TO_ONE:
+    MATCHER: settled
+  GBS:
+    SAMPLER:
+      ENABLED: True

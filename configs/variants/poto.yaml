@@ -1,0 +1,3 @@
+# DeFCN's POTO, the baseline of Gaussian Balanced Sampling.
+MODEL:
+  META_ARCHITECTURE: OneToOneDetector

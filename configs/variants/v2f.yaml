@@ -1,0 +1,3 @@
+# V2F-Net, on Faster R-CNN.
+MODEL:
+  META_ARCHITECTURE: V2FNet

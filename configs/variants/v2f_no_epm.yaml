@@ -1,0 +1,5 @@
+# V2F-Net's Table 2, without the EPM.
+MODEL:
+  V2F:
+    EPM:
+      ENABLED: False
