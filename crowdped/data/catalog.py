@@ -2,9 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,111 +11,142 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
 from ..errors import CrowdpedError
-from .formats import read_truth
-from .images import read_size
-from .locate import locate_images
+from .builtin import BUILTIN
+from .datasets import find_images, log_dataset, measure_images, name_boxes, read_dataset
 from .records import ImageTruth, Truth, as_size
 
 Record = dict[str, Any]
-
-_LAYOUTS = {
-    "crowdhuman": """\
-        annotation_train.odgt
-        annotation_val.odgt
-        Images/                   the .jpg files of both splits, from https://www.crowdhuman.org""",
-    "citypersons": """\
-        annotations/anno_train.mat
-        annotations/anno_val.mat
-        leftImg8bit/train/<city>/  from https://www.cityscapes-dataset.com
-        leftImg8bit/val/<city>/""",
-}
-_ANNOTATIONS = {"crowdhuman": "annotation_{}.odgt", "citypersons": "annotations/anno_{}.mat"}
 
 
 @dataclass
 class Dataset:
     name: str
     records: list[Record]
-    format: str
-    person_categories: Sequence[str] = ()
+    labels: Truth
+    arguments: dict[str, Any]  # those that load it again
+
+    @property
+    def boxes_assumed(self) -> bool:
+        """There is one box a person, taken as the full one, though neither the format nor the user says so."""
+        return self.labels.boxes_assumed
 
     def truth(self) -> Truth:
-        return Truth([record_truth(record) for record in self.records], self.format, list(self.person_categories))
+        return replace(self.labels, name=self.name)
 
 
-def to_records(truth: Truth, annotations: Path, image_folder: Path | None = None) -> list[Record]:
-    """Detectron2's dicts. ``bbox`` is the full box, ``vis_bbox`` the visible one, ``iscrowd`` an ignore region."""
-    paths = locate_images([image.file_name for image in truth.images], annotations, image_folder)
-    records = []
-    for image, path in zip(truth.images, paths, strict=True):
-        rows = zip(image.boxes.tolist(), image.visible_boxes.tolist(), image.ignore.tolist(), strict=True)
-        objects = [
-            {"bbox": full, "vis_bbox": seen, "bbox_mode": BoxMode.XYXY_ABS, "category_id": 0, "iscrowd": int(ignore)}
-            for full, seen, ignore in rows
-        ]
-        size = dict(zip(("width", "height"), image.size or (), strict=False))
-        records.append({"file_name": path, "image_id": image.id, **size, "annotations": objects})
-    return records
+def to_record(image: ImageTruth, labelled: bool = True) -> Record:
+    """Detectron2's dict. ``bbox`` is the full or only box, ``vis_bbox`` the visible one, ``iscrowd`` a region."""
+    record: Record = {"file_name": image.path or image.file_name, "image_id": image.id}
+    record |= zip(("width", "height"), image.size or (), strict=False)
+    if not labelled:
+        return record
+    columns = {"bbox": image.boxes, "iscrowd": image.ignore.astype(int)}
+    columns |= {} if image.visible_boxes is None else {"vis_bbox": image.visible_boxes}
+    columns |= {} if image.visibility is None else {"visibility": image.visibility}
+    objects = image.fields or [{} for _ in image.ignore]
+    for each, *values in zip(objects, *(column.tolist() for column in columns.values()), strict=True):
+        for key in ("vis_bbox", "ignore"):  # as the file had them, they would contradict the columns
+            each.pop(key, None)
+        each.update(zip(columns, values, strict=True), bbox_mode=BoxMode.XYXY_ABS, category_id=0)
+    return record | {"known_boxes": image.known_boxes, "annotations": objects}
 
 
 def record_truth(record: Record) -> ImageTruth:
     objects = record.get("annotations", [])
-    full = np.array([each["bbox"] for each in objects], dtype=float).reshape(-1, 4)
-    visible = np.array([each.get("vis_bbox", each["bbox"]) for each in objects], dtype=float).reshape(-1, 4)
-    as_sizes = np.array([each["bbox_mode"] == BoxMode.XYWH_ABS for each in objects], dtype=bool)
-    for boxes in (full, visible):
-        boxes[as_sizes, 2:] += boxes[as_sizes, :2]
     ignore = np.array([bool(each.get("iscrowd") or each.get("ignore")) for each in objects], dtype=bool)
+    as_sizes = np.array([each["bbox_mode"] == BoxMode.XYWH_ABS for each in objects], dtype=bool)
+
+    def corners(key: str) -> Any:
+        boxes = np.array([each.get(key, each["bbox"]) for each in objects], dtype=float).reshape(-1, 4)
+        boxes[as_sizes, 2:] += boxes[as_sizes, :2]
+        return boxes
+
+    has_both = all(region or "vis_bbox" in each for each, region in zip(objects, ignore, strict=True))
+    known = record.get("known_boxes", "both")
+    visible = corners("vis_bbox") if has_both and known == "both" else None
     image_id = str(record.get("image_id", record["file_name"]))
-    return ImageTruth(image_id, record["file_name"], as_size(record), full, visible, ignore)
-
-
-def _builtin_annotations(family: str, split: str) -> Path:
-    root = Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser() / family
-    path = root / _ANNOTATIONS[family].format(split)
-    for candidate in (path, path.with_name(path.name + ".gz")):
-        if candidate.is_file():
-            return candidate
-    raise CrowdpedError(
-        f"The data set {family}_{split} needs {path}, which does not exist. The expected layout is:\n\n"
-        f"    $DETECTRON2_DATASETS/{family}/    ($DETECTRON2_DATASETS defaults to ./datasets)\n{_LAYOUTS[family]}\n"
+    return ImageTruth(
+        image_id, record["file_name"], as_size(record), corners("bbox"), visible, ignore, known == "visible"
     )
 
 
-def _load_builtin(family: str, split: str) -> list[Record]:
-    annotations = _builtin_annotations(family, split)
-    return to_records(read_truth(annotations), annotations)
+def _registered(name: str, boxes: str, default_boxes: str) -> tuple[Truth, list[Record]]:
+    metadata = MetadataCatalog.get(name)
+    if len(metadata.get("thing_classes", [])) > 1:
+        raise CrowdpedError(
+            f"{name} has several classes. Give the path of its annotation file, to pick out the people."
+        )
+    records = DatasetCatalog.get(name)
+    if not records:
+        raise CrowdpedError(f"{name} has no images.")
+    truth = Truth([record_truth(record) for record in records], metadata.get("annotation_format", "odgt"), name=name)
+    truth.labelled = any("annotations" in record for record in records)
+    if not any("known_boxes" in record for record in records):
+        name_boxes(truth, boxes or default_boxes)
+        truth.boxes_assumed |= not (boxes or default_boxes or truth.knows("visible"))
+    elif boxes:
+        name_boxes(truth, boxes)
+    measure_images(truth.images)
+    stated = [
+        {"known_boxes": each.known_boxes, **dict(zip(("width", "height"), each.size or (), strict=True))}
+        for each in truth.images
+    ]
+    return truth, [record | more for record, more in zip(records, stated, strict=True)]
 
 
-def load_dataset(source: str, image_folder: str = "", person_categories: Sequence[str | int] = ()) -> Dataset:
-    """A registered data set or an annotation file, with every image found and its size checked."""
-    if source in DatasetCatalog and not (image_folder and source in _BUILTIN):
-        metadata = MetadataCatalog.get(source)
-        if len(metadata.get("thing_classes", [])) > 1:
-            raise CrowdpedError(
-                f"{source} has several classes. Give the path of its annotation file, to pick out the people."
-            )
-        dataset = Dataset(source, DatasetCatalog.get(source), metadata.get("annotation_format", "odgt"))
+def load_dataset(
+    source: str,
+    image_folder: str = "",
+    person_categories: Sequence[str | int] = (),
+    boxes: str = "",
+    *,
+    default_boxes: str = "",
+    split: str = "val",
+) -> Dataset:
+    """A registered data set or an annotation file, with every image found and its size checked.
+
+    Args:
+        boxes: whether a person's only box is ``"visible"`` or ``"full"``. Labels that give both are not affected.
+        default_boxes: the same, but only for formats that leave it open.
+        split: the part of a YOLO data set to take, if ``source`` names none.
+    """
+    if source in _REGISTERED and source not in BUILTIN:
+        given = {"image_folder": image_folder, "person_categories": person_categories, "boxes": boxes}
+        options = {"default_boxes": default_boxes, "split": split, **given} | _REGISTERED[source]
+        return replace(load_dataset(**options), name=source)
+    if source in DatasetCatalog and source not in _REGISTERED:
+        truth, records = _registered(source, boxes, default_boxes)
     else:
-        path = _builtin_annotations(*_BUILTIN[source]) if source in _BUILTIN else Path(source).expanduser()
-        if not path.is_file():
-            raise CrowdpedError(
-                f"{source!r} is neither an annotation file nor a data set such as {', '.join(_BUILTIN)}."
-            )
-        truth = read_truth(path, person_categories)
-        records = to_records(truth, path, Path(image_folder).expanduser() if image_folder else None)
-        name = source if source in _BUILTIN else path.name.removesuffix(".gz").rsplit(".", 1)[0]
-        dataset = Dataset(name, records, truth.format, truth.person_categories)
-    with ThreadPoolExecutor(8) as pool:  # the headers may be on a network drive
-        sizes = pool.map(lambda record: read_size(record["file_name"], as_size(record)), dataset.records)
-        for record, size in zip(dataset.records, sizes, strict=True):
-            record["width"], record["height"] = size
-    return dataset
+        truth = read_dataset(
+            source, person_categories, boxes, default_boxes=default_boxes, split=split, with_fields=True
+        )
+        find_images(truth.images, source, image_folder)
+        measure_images(truth.images)
+        records = [to_record(image, truth.labelled) for image in truth.images]
+    if split == "train" and not truth.labelled:
+        raise CrowdpedError(f"{source} has no labels, so it cannot be trained on.")
+    log_dataset(truth)
+    arguments = {
+        "source": source if source in DatasetCatalog else str(Path(source).expanduser().absolute()),
+        "image_folder": image_folder and str(Path(image_folder).expanduser().absolute()),
+        "person_categories": list(person_categories),
+        "boxes": "" if truth.knows("full") else "visible",
+    }
+    return Dataset(truth.name, records, truth, arguments)
 
 
-_BUILTIN = {f"{family}_{split}": (family, split) for family in _LAYOUTS for split in ("train", "val")}
-for _name, (_family, _split) in _BUILTIN.items():
+_REGISTERED: dict[str, dict[str, Any]] = {}
+
+
+def register_dataset(name: str, source: str, **options: Any) -> None:
+    """Put a data set in Detectron2's catalog, for a trainer that takes only names. See :func:`load_dataset`."""
+    if name == source and name not in BUILTIN:
+        source = f"{os.path.abspath(source)}{os.sep}"  # the path, and not this name again
+    DatasetCatalog.register(name, lambda: load_dataset(name).records)
+    MetadataCatalog.get(name).set(thing_classes=["person"])
+    _REGISTERED[name] = {"source": source, **options}
+
+
+for _name in BUILTIN:
     if _name not in DatasetCatalog:
-        DatasetCatalog.register(_name, partial(_load_builtin, _family, _split))
-        _format = "citypersons" if _family == "citypersons" else "odgt"
-        MetadataCatalog.get(_name).set(thing_classes=["person"], annotation_format=_format)
+        register_dataset(_name, _name)

@@ -7,7 +7,8 @@ import numpy as np
 
 from ..errors import CrowdpedError
 from ..files import opened
-from .records import Truth, image_truth, reading
+from .builder import TruthBuilder
+from .records import Truth, reading
 
 IMAGE_SIZE = (2048, 1024)
 _PEDESTRIAN = 1
@@ -23,12 +24,12 @@ def read_truth(path: Path) -> Truth:
         (cells,) = (value for name, value in loadmat(content).items() if not name.startswith("__"))
     except Exception as error:  # SciPy has a different one for each way that a file can be damaged
         raise CrowdpedError(f"{path} is not a CityPersons annotation file ({error}).") from None
-    images = []
+    builder = TruthBuilder()
     for position, cell in enumerate(cells.ravel(), start=1):
-        with reading(f"{path}, image {position}"):
-            city, name = (str(cell[key].item().item()) for key in ("cityname", "im_name"))
+        with reading(where := f"{path}, image {position}"):
+            name = "/".join(str(cell[key].item().item()) for key in ("cityname", "im_name"))
             # The rows are stored as uint8, uint16 or int16, in which an area overflows.
             rows = cell["bbs"].item().astype(np.float64).reshape(-1, 10)
-            full, visible, ignore = rows[:, 1:5].tolist(), rows[:, 6:].tolist(), (rows[:, 0] != _PEDESTRIAN).tolist()
-            images.append(image_truth(str(position), f"{city}/{name}", IMAGE_SIZE, full, visible, ignore))
-    return Truth(images, "citypersons", [str(_PEDESTRIAN)])
+        ignore = rows[:, 0] != _PEDESTRIAN
+        builder.add(where, str(position), name, IMAGE_SIZE, rows[:, 1:5], ignore, visible=rows[:, 6:])
+    return builder.finish("citypersons", person_categories=[str(_PEDESTRIAN)])

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import CrowdpedError, some_of
+from .builder import TruthBuilder
 from .records import (
     ImageDetections,
     Truth,
@@ -14,7 +15,6 @@ from .records import (
     as_size,
     detection_objects,
     image_detections,
-    image_truth,
     reading,
 )
 
@@ -81,18 +81,20 @@ def is_region(annotation: dict[str, Any]) -> bool:
     return as_flag(annotation.get("iscrowd")) or as_flag(annotation.get("ignore"))
 
 
-def parse_truth(content: Any, path: Path, wanted: Sequence[str | int] = ()) -> Truth:
+def parse_truth(content: Any, path: Path, wanted: Sequence[str | int] = (), with_fields: bool = False) -> Truth:
     annotated, categories = annotated_images(content, path, wanted)
-    images = []
+    builder = TruthBuilder()
     for image, entries in annotated:
-        with reading(f"{path}, image {image['id']!r}"):
+        with reading(where := f"{path}, image {image['id']!r}"):
             name = image.get("file_name") or image.get("im_name") or as_id(image["id"])
-            full = [entry["bbox"] for entry in entries]
-            visible = [entry.get("vis_bbox") or entry.get("vbox") or None for entry in entries]
-            ignore = [is_region(entry) for entry in entries]
-            images.append(image_truth(as_id(image["id"]), str(name), as_size(image), full, visible, ignore))
+            full, ignore = [entry["bbox"] for entry in entries], [is_region(entry) for entry in entries]
+            visible = [entry.get("vis_bbox") or entry.get("vbox") or entry.get("bbox_vis") or None for entry in entries]
+            fields = entries if with_fields else None
+            builder.add(
+                where, as_id(image["id"]), str(name), as_size(image), full, ignore, visible=visible, fields=fields
+            )
     citypersons = bool(annotated) and "leftImg8bit" in str(annotated[0][0].get("im_name"))
-    return Truth(images, "citypersons" if citypersons else "coco", categories)
+    return builder.finish("citypersons" if citypersons else "coco", person_categories=categories)
 
 
 def parse_detections(content: Any, path: Path, categories: Sequence[str]) -> list[ImageDetections]:

@@ -18,15 +18,18 @@ def _is_odgt(path: Path) -> bool:
     return not start or ".odgt" in path.name.lower() or b'"gtboxes"' in start or b'"dtboxes"' in start
 
 
-def read_truth(path: Path, person_categories: Sequence[str | int] = ()) -> Truth:
+def read_truth(
+    path: Path, person_categories: Sequence[str | int] = (), *, split: str = "val", with_fields: bool = False
+) -> Truth:
     if ".mat" in (suffix.lower() for suffix in path.suffixes[-2:]):
         truth = citypersons.read_truth(path)
     elif _is_odgt(path):
-        truth = odgt.read_truth(path)
+        truth = odgt.read_truth(path, with_fields)
     else:
-        truth = coco.parse_truth(read_json(path), path, person_categories)
+        truth = coco.parse_truth(read_json(path), path, person_categories, with_fields)
     if not truth.images:
         raise CrowdpedError(f"{path} lists no images.")
+    truth.name = truth.name or path.name.removesuffix(".gz").rsplit(".", 1)[0]
     return truth
 
 

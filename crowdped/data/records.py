@@ -23,20 +23,48 @@ class ImageTruth:
     id: str
     file_name: str
     size: Size | None
-    boxes: Floats  # (N, 4), full
-    visible_boxes: Floats  # (N, 4); the full box where the file gives no other
+    boxes: Floats  # (N, 4): the full boxes, unless ``only_visible``
+    visible_boxes: Floats | None  # (N, 4), where the labels give both kinds
     ignore: Flags  # (N,); these rows are regions, not people
+    only_visible: bool = False
+    visibility: Floats | None = None  # (N,), the share of each person that is seen, where the labels state it
+    fields: list[dict[str, Any]] | None = None  # what else the labels say of each row, such as a head box
+    path: str | None = None  # the image file, once it is found
+    frame: tuple[str, int] | None = None  # a sequence's name, and the position in it from 1
+
+    @property
+    def known_boxes(self) -> str:
+        return "both" if self.visible_boxes is not None else "visible" if self.only_visible else "full"
 
 
 @dataclass
 class Truth:
     images: list[ImageTruth]
-    format: str  # "odgt", "coco" or "citypersons"
-    person_categories: list[str] = field(default_factory=list)  # COCO category IDs
+    format: str  # "odgt", "coco", "citypersons", "yolo", "mot" or "list"
+    person_categories: list[str] = field(default_factory=list)  # their IDs, where the format has categories
+    other_categories: list[str] = field(default_factory=list)  # those of the rest that are in use
+    name: str = ""
+    labelled: bool = True  # a benchmark's test set is only a list of images
+    boxes_assumed: bool = False  # there is one box a person, and nothing says which kind
+    set_aside: int = 0  # boxes of negative size
+    left_out: list[ImageTruth] = field(default_factory=list)  # frames outside the range asked for
 
     @property
     def protocol(self) -> str:
         return "citypersons" if self.format == "citypersons" else "crowdhuman"
+
+    def knows(self, kind: str) -> bool:
+        """Whether every person has a ``"full"`` or a ``"visible"`` box."""
+        return all(image.known_boxes in (kind, "both") or image.ignore.all() for image in self.images)
+
+    def __str__(self) -> str:
+        if not self.labelled:
+            return f"{len(self.images):,} images with no labels"
+        regions = sum(int(image.ignore.sum()) for image in self.images)
+        people = sum(len(image.ignore) for image in self.images) - regions
+        kinds = " and ".join(kind for kind in ("full", "visible") if self.knows(kind))
+        text = f"{len(self.images):,} images, {people:,} people with {kinds} boxes, {regions:,} ignore regions"
+        return text + (f", {self.set_aside:,} boxes of negative size set aside" if self.set_aside else "")
 
 
 @dataclass
@@ -76,47 +104,29 @@ def as_flag(value: Any) -> bool:
 
 
 def as_size(record: dict[str, Any]) -> Size | None:
-    if record.get("width") is None or record.get("height") is None:
-        return None
-    width, height = round(float(record["width"])), round(float(record["height"]))
-    if min(width, height) < 1:
-        raise ValueError(f"the image size {width}×{height} is not positive")
-    return width, height
+    """Tools that have not opened an image give its size as 0 or -1."""
+    width, height = (round(float(record.get(key) or 0)) for key in ("width", "height"))
+    return (width, height) if min(width, height) > 0 else None
 
 
-def as_corners(boxes: Sequence[Any], limit: int) -> Floats:
+def as_corners(boxes: Sequence[Any] | Floats, limit: int, allow_negative: bool = False) -> Floats:
     """Check one image's x, y, w, h boxes and convert them."""
     if len(boxes) > limit:
         raise ValueError(f"{len(boxes):,} boxes in one image are over the limit of {limit:,}")
-    if not set(map(len, boxes)) <= {4}:
+    if not isinstance(boxes, np.ndarray) and not set(map(len, boxes)) <= {4}:
         raise ValueError(f"the box {next(box for box in boxes if len(box) != 4)} is not four numbers x, y, w, h")
     array = np.array(boxes, dtype=np.float64).reshape(len(boxes), 4)
-    for problem, wrong in (
-        (f"is not four finite numbers within ±{limits.MAX_COORDINATE:,}", ~(np.abs(array) <= limits.MAX_COORDINATE)),
-        ("has a negative size", array[:, 2:] < 0),
-    ):
-        if wrong.any():
-            raise ValueError(f"the box {boxes[int(wrong.any(axis=1).argmax())]} {problem}")
+    if not (usable := np.abs(array) <= limits.MAX_COORDINATE).all():
+        box = array[usable.all(axis=1).argmin()].tolist()
+        raise ValueError(f"the box {box} is not four finite numbers within ±{limits.MAX_COORDINATE:,}")
+    if not allow_negative and (negative := array[:, 2:] < 0).any():
+        raise ValueError(f"the box {array[negative.any(axis=1).argmax()].tolist()} has a negative size")
     array[:, 2:] += array[:, :2]
     return array
 
 
 def as_xywh(boxes: Floats) -> Floats:
     return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
-
-
-def image_truth(
-    image_id: str,
-    file_name: str,
-    size: Size | None,
-    full: Sequence[Any],
-    visible: Sequence[Any],
-    ignore: Sequence[bool],
-) -> ImageTruth:
-    """From x, y, w, h boxes. A visible box may be None."""
-    visible = [whole if seen is None else seen for whole, seen in zip(full, visible, strict=True)]
-    boxes = (as_corners(each, limits.MAX_ANNOTATIONS_PER_IMAGE) for each in (full, visible))
-    return ImageTruth(image_id, file_name, size, next(boxes), next(boxes), np.array(ignore, dtype=bool))
 
 
 def image_detections(image_id: str, found: Sequence[dict[str, Any]], box_key: str, visible_key: str) -> ImageDetections:

@@ -20,9 +20,8 @@ def _rgb(sample: dict[str, Any], image_format: str) -> Pixels:
 
 def draw_sample(sample: dict[str, Any], image_format: str) -> Pixels:
     people = sample["instances"]
-    overlay = people_overlay(
-        _rgb(sample, image_format), people.gt_boxes.tensor.numpy(), people.gt_visible_boxes.tensor.numpy()
-    )
+    visible = people.gt_visible_boxes.tensor.numpy() if people.has("gt_visible_boxes") else None
+    overlay = people_overlay(_rgb(sample, image_format), people.gt_boxes.tensor.numpy(), visible)
     for region in sample["ignore_boxes"].tensor.numpy():
         overlay.outline(region, _GREY)
         overlay.label(region, "ignore", _GREY, inside=True)

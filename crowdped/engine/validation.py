@@ -71,7 +71,7 @@ class Validator:
                         logger.info("Evaluating on %s: %d of %d images", dataset.name, done, len(share))
             if results := evaluator.evaluate():
                 prefix = f"{dataset.name}/" if validation else ""
-                validation = validation or Validation({}, results["bbox"], evaluator.score_threshold)
+                validation = validation or Validation({}, next(iter(results.values())), evaluator.score_threshold)
                 for kind, metrics in results.items():
                     validation.scalars |= {f"{prefix}{kind}/{name}": value for name, value in metrics.items()}
         return validation

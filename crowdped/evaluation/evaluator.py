@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -32,15 +32,22 @@ def _writable(boxes: Boxes) -> Floats:
 
 
 class CrowdEvaluator(DatasetEvaluator):
-    """Gives the full boxes' scores under ``bbox`` and, where there are any, the visible boxes' under ``visible``.
+    """Gives the full boxes' scores under ``bbox`` and the visible boxes' under ``visible``, where the labels have them.
 
     Writes ``detections.odgt`` and ``scores.json`` into ``output_dir``, and for CityPersons and
     COCO truth also their own result format, ``detections.json``.
     """
 
-    def __init__(self, dataset: str | Dataset, output_dir: str | PathLike[str] | None = None) -> None:
+    def __init__(
+        self,
+        dataset: str | Dataset,
+        output_dir: str | PathLike[str] | None = None,
+        about: Mapping[str, Any] | None = None,
+    ) -> None:
+        """``about`` goes into ``scores.json``, under ``scored``, beside the data set."""
         dataset = load_dataset(dataset) if isinstance(dataset, str) else dataset
         self._name, self._truth = dataset.name, dataset.truth()
+        self._about = {"dataset": dataset.arguments, **(about or {})}
         self._output_dir = None if output_dir is None else Path(output_dir)
         self.score_threshold: float | None = None  # where JI was best
         self.reset()
@@ -51,6 +58,8 @@ class CrowdEvaluator(DatasetEvaluator):
     def process(self, inputs: Sequence[dict[str, Any]], outputs: Sequence[dict[str, Any]]) -> None:
         for sample, output in zip(inputs, outputs, strict=True):
             people = output["instances"].to("cpu")
+            if people.has("pred_classes"):  # a model of several classes has the person first
+                people = people[people.pred_classes == 0]
             image_id = str(sample.get("image_id", sample["file_name"]))
             found = ImageDetections(image_id, _writable(people.pred_boxes), people.scores.nan_to_num().numpy())
             if people.has("pred_visible_boxes"):
@@ -71,17 +80,17 @@ class CrowdEvaluator(DatasetEvaluator):
         if self._output_dir is not None:
             self._write_detections(self._output_dir, present)
 
-        scores = {"bbox": score(self._truth, detections)}
-        if self._truth.format == "coco":
+        scores = {"bbox": score(self._truth, detections)} if self._truth.knows("full") else {}
+        if scores and self._truth.format == "coco":
             scores["bbox"].metrics |= coco_ap(self._truth, detections)
-        if present and present[0].visible_boxes is not None:
+        if not scores or (self._truth.knows("visible") and present and present[0].visible_boxes is not None):
             scores["visible"] = score(self._truth, detections, visible=True)
         for kind, result in scores.items():
             logger.info("Scores on %s, %s boxes:\n%s", self._name, "full" if kind == "bbox" else kind, result)
-        self.score_threshold = scores["bbox"].score_threshold
+        self.score_threshold = next(iter(scores.values())).score_threshold
         results = {kind: result.metrics for kind, result in scores.items()}
         if self._output_dir is not None:
-            write_text(self._output_dir / "scores.json", json.dumps(results, indent=2) + "\n")
+            write_text(self._output_dir / "scores.json", json.dumps(results | {"scored": self._about}, indent=2) + "\n")
         return results
 
     def _write_detections(self, folder: Path, detections: list[ImageDetections]) -> None:

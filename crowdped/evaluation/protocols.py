@@ -49,17 +49,31 @@ def clip(boxes: Floats, size: Size | None) -> Floats:
     return boxes if size is None else np.clip(boxes, 0, (size[0] - 1, size[1] - 1, *size))
 
 
-def visibility(truth: ImageTruth) -> Floats:
-    return area(truth.visible_boxes) / np.maximum(area(truth.boxes), 1e-12)
+def visibility(truth: ImageTruth) -> Floats | None:
+    """The share of each person that is seen, if the labels tell."""
+    if truth.visible_boxes is not None:
+        return area(truth.visible_boxes) / np.maximum(area(truth.boxes), 1e-12)
+    return np.ones(len(truth.boxes)) if truth.ignore.all() else truth.visibility
 
 
-def _boxes_and_scores(found: ImageDetections | None, visible: bool) -> tuple[Floats, Floats]:
+def _wanted_boxes(truth: ImageTruth, visible: bool) -> Floats:
+    kind = "visible" if visible else "full"
+    if truth.known_boxes not in (kind, "both") and not truth.ignore.all():
+        raise CrowdpedError(
+            f"The truth has no {kind} boxes to score against: the people in {truth.file_name!r} have only "
+            f"{truth.known_boxes} ones. If its boxes are {kind} ones, say so with --gt-boxes {kind}."
+        )
+    return truth.visible_boxes if visible and truth.visible_boxes is not None else truth.boxes
+
+
+def _boxes_and_scores(truth: ImageTruth, found: ImageDetections | None, visible: bool) -> tuple[Floats, Floats]:
     if found is None or not len(found.scores):
         return np.zeros((0, 4)), np.zeros(0)
-    boxes = found.visible_boxes if visible else found.boxes
-    if boxes is None:
+    if not visible or (found.visible_boxes is None and truth.only_visible):  # one box on both sides
+        return found.boxes, found.scores
+    if found.visible_boxes is None:
         raise CrowdpedError(f"The detections for {found.id!r} have no visible boxes (vbox or vis_bbox) to score.")
-    return boxes, found.scores
+    return found.visible_boxes, found.scores
 
 
 def _match_crowdhuman(truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float) -> MatchedImage:
@@ -68,25 +82,30 @@ def _match_crowdhuman(truth: ImageTruth, found: ImageDetections | None, visible:
         raise CrowdpedError(
             f"The image {truth.id!r} has the size {size} in the truth but {found.size} in the detections."
         )
-    boxes, scores = _boxes_and_scores(found, visible)
-    wanted = clip(truth.visible_boxes if visible else truth.boxes, size)
+    boxes, scores = _boxes_and_scores(truth, found, visible)
+    wanted = clip(_wanted_boxes(truth, visible), size)
     return match_image(clip(boxes, size), scores, wanted, truth.ignore, iou, inclusive=False)
 
 
 def _match_citypersons(
     truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float, subset: Subset
 ) -> MatchedImage:
-    boxes, scores = _boxes_and_scores(found, visible)
+    boxes, scores = _boxes_and_scores(truth, found, visible)
     if found is not None and len(scores):
         keep = np.argsort(-scores, kind="stable")[:_CITYPERSONS_DETECTIONS]
         height = (found.boxes[keep, 3] - found.boxes[keep, 1]).round(9)
         low, high = subset.heights
         keep = keep[(height >= low / _CITYPERSONS_HEIGHT_MARGIN) & (height < high * _CITYPERSONS_HEIGHT_MARGIN)]
         boxes, scores = boxes[keep], scores[keep]
-    ignore = truth.ignore.copy()
-    for values, (low, high) in zip((truth.boxes[:, 3] - truth.boxes[:, 1], visibility(truth)), subset, strict=True):
+    ignore, seen = truth.ignore.copy(), visibility(truth)
+    if seen is None:
+        raise CrowdpedError(
+            "The CityPersons protocol picks people by how much of them is visible, which the truth does not say for "
+            f"{truth.file_name!r}. Use --protocol crowdhuman."
+        )
+    for values, (low, high) in zip((truth.boxes[:, 3] - truth.boxes[:, 1], seen), subset, strict=True):
         ignore |= (values < low) | (values > high)
-    return match_image(boxes, scores, truth.visible_boxes if visible else truth.boxes, ignore, iou, inclusive=True)
+    return match_image(boxes, scores, _wanted_boxes(truth, visible), ignore, iou, inclusive=True)
 
 
 def match_dataset(

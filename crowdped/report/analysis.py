@@ -60,7 +60,8 @@ class Run:
         for image, matched in zip(truth.images, self.images, strict=True):
             boxes = image.boxes[matched.person_rows]
             if trait == "visibility":
-                values.append(visibility(image)[matched.person_rows])
+                seen = visibility(image)
+                values.append((np.ones(len(image.boxes)) if seen is None else seen)[matched.person_rows])
             elif trait == "height":
                 values.append(boxes[:, 3] - boxes[:, 1])
             else:
