@@ -74,12 +74,13 @@ def test_everyone_in_a_large_crowd_can_be_returned(config, count):
 
 
 def test_an_roi_inside_an_ignore_region_adds_no_loss():
-    heads, features = tiny_model("mini/faster_rcnn").roi_heads, pyramid(images=1)
+    model, features = tiny_model("mini/faster_rcnn"), pyramid(images=1)
     target = sample([[10, 10, 50, 90]])["instances"]
 
     def loss(*rois, ignore):
-        proposals = [Instances((96, 128), proposal_boxes=Boxes(boxes(*rois)))]
-        return sum(heads.losses(features, proposals, [target], [boxes(*ignore)])[0].values()).item()
+        model.proposal_generator = FixedProposals(boxes(*rois))
+        images = model.preprocess_image([sample()])
+        return sum(model.losses(images, features, [target], [boxes(*ignore)])[0].values()).item()
 
     background, inside, region = [60, 60, 80, 90], [95, 5, 120, 40], [90, 0, 128, 50]
     assert loss(background, inside, ignore=[region]) == pytest.approx(loss(background, ignore=[region]), abs=1e-6)
@@ -114,7 +115,9 @@ def test_part_labels_and_loss_by_hand():
     assert part_labels(upper_left, full, hard=True).tolist() == [[1, 1, 0, 0, 0]]
     epm = PartAwareModule(dim=1)
     epm.embedding.data.fill_(torch.tensor(3.0).log())  # every part responds with 3/4
-    loss = epm.loss(torch.ones(2, 1), upper_left.repeat(2, 1), full.repeat(2, 1), torch.tensor([True, False]))
+    loss = epm.loss(
+        torch.ones(2, 1), upper_left.repeat(2, 1), full.repeat(2, 1), torch.tensor([True, False]), torch.ones(2)
+    )
     assert loss.item() == pytest.approx(-(2 * torch.tensor(0.75).log() + 8 * torch.tensor(0.25).log()).item() / 2)
 
 
@@ -122,7 +125,9 @@ def test_the_fen_learns_the_full_box_of_the_person_whose_visible_box_matches():
     fen = rigged(boxes()).fen
     visible, full = boxes([0, 0, 20, 40], [0, 41, 20, 81]), boxes([0, 0, 20, 80], [0, 41, 20, 81])
     # This box overlaps only the second visible box, but lies wholly inside the first full box too.
-    loss = fen.losses(pyramid(images=1), visible[None, 1:], visible[None], full[None], torch.zeros(1, 1, 4))["loss_fen"]
+    loss = fen.losses(
+        pyramid(images=1), visible[None, 1:], visible[None], full[None], torch.zeros(1, 1, 4), torch.ones(1)
+    )["loss_fen"]
     # Of three samples only the first person's own box has to move: dy = 10 × ½, dh = 5 ln 2.
     assert loss.item() == pytest.approx(0.3 * (5 - 0.5 + 5 * 0.693147 - 0.5) / 3, rel=1e-4)
 
@@ -149,9 +154,10 @@ def test_empty_and_protruding_visible_boxes_train(config):
 def test_anchor_labels_equal_detectron2(seed):
     generator = torch.Generator().manual_seed(seed)
     anchors, people = random_boxes(40000, generator), [random_boxes(count, generator) for count in (40, 3)]
-    person, positive, negative = match_anchors(anchors, pad_boxes(people, anchors.device), [0.3, 0.7])
+    matcher = Matcher([0.3, 0.7], [0, -1, 1], True)
+    person, positive, negative = match_anchors(anchors, pad_boxes(people, anchors.device), matcher)
     for image, truth in enumerate(people):
-        index, label = Matcher([0.3, 0.7], [0, -1, 1], True)(pairwise_iou(Boxes(truth), Boxes(anchors)))
+        index, label = matcher(pairwise_iou(Boxes(truth), Boxes(anchors)))
         assert torch.equal(positive[image], label == 1) and torch.equal(negative[image], label == 0)
         assert torch.equal(person[image][label == 1], index[label == 1])
 

@@ -1,9 +1,7 @@
 """Which boxes train as whom. Whole batches at once, with no host-device synchronisation."""
 
-from collections.abc import Sequence
-
 import torch
-from detectron2.utils.events import get_event_storage
+from detectron2.modeling.matcher import Matcher
 from torch import Tensor
 
 from .boxes import area, covered_share, iou
@@ -29,14 +27,21 @@ def match_boxes(boxes: Tensor, people: Tensor) -> tuple[Tensor, Tensor]:
     return overlap, person
 
 
-def match_anchors(anchors: Tensor, people: Tensor, thresholds: Sequence[float]) -> tuple[Tensor, Tensor, Tensor]:
+def label_overlaps(overlap: Tensor, matcher: Matcher) -> Tensor:
+    """The matcher's label for each highest IoU: 1 positive, 0 negative, -1 neither."""
+    label = torch.full_like(overlap, matcher.labels[0], dtype=torch.int8)
+    for threshold, value in zip(matcher.thresholds[1:-1], matcher.labels[1:], strict=True):
+        label.masked_fill_(overlap >= threshold, value)
+    return label
+
+
+def match_anchors(anchors: Tensor, people: Tensor, matcher: Matcher) -> tuple[Tensor, Tensor, Tensor]:
     """Faster R-CNN's anchor labels, in memory that does not grow with the crowd.
 
     Args:
         anchors: (A, 4).
         people: (B, N, 4), padded with empty boxes.
-        thresholds: anchors below the first IoU are negative; those from the second on, and
-            each person's best, are positive.
+        matcher: its thresholds, labels and rule for each person's best anchor are applied here.
 
     Returns:
         The person, the positive mask and the negative mask, each (B, A).
@@ -52,8 +57,10 @@ def match_anchors(anchors: Tensor, people: Tensor, thresholds: Sequence[float]) 
         person = torch.where(value > best, index + first, person)
         best = torch.maximum(best, value)
         first += block.shape[1]
-    positive = (best >= thresholds[1]) | someones_best
-    return person, positive, (best < thresholds[0]) & ~positive
+    label = label_overlaps(best, matcher)
+    if matcher.allow_low_quality_matches:
+        label.masked_fill_(someones_best, 1)
+    return person, label == 1, label == 0
 
 
 def in_ignore_region(boxes: Tensor, regions: Tensor) -> Tensor:
@@ -100,8 +107,3 @@ def sample_boxes(
     is_positive = slot < num_positives
     source = torch.where(is_positive, slot, most_positives + slot - num_positives)
     return torch.cat([positives, negatives], dim=1).gather(1, source), is_positive, slot < total
-
-
-def log_samples(name: str, positive: Tensor, used: Tensor) -> None:
-    positives, total = (torch.stack([positive.sum(), used.sum()]) / len(used)).tolist()
-    get_event_storage().put_scalars(**{f"{name}/positives": positives, f"{name}/negatives": total - positives})

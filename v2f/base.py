@@ -1,17 +1,23 @@
 """What the meta-architectures share: the input and output contract."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Protocol
 
 import torch
+from detectron2.layers import cat
 from detectron2.modeling import Backbone
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 
 from .boxes import suppress
+from .logs import gathered_logs
 from .pyramid import Pyramid
+from .ragged import RaggedBoxes, select
+from .samples import Batch, Sample, read_ignore_regions, read_people
 
-Batch = Sequence[Mapping[str, Any]]
+_LEAST_SCORE = 1e-6
+
 Features = Mapping[str, Tensor]
 Losses = dict[str, Tensor]
 Candidates = tuple[Tensor, Tensor]  # detached (B, K, 4) boxes before NMS, and their (B, K) logits
@@ -37,13 +43,35 @@ class FirstStage(Protocol):
         """Keep one detection for each person, judging overlap by ``boxes``."""
 
 
-def read_targets(batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
-    """Each sample's people and ignore regions."""
-    none = Boxes(torch.zeros(0, 4))
-    return [x["instances"] for x in batched_inputs], [x.get("ignore_boxes", none).tensor for x in batched_inputs]
+@contextmanager
+def evaluating(*modules: nn.Module) -> Iterator[None]:
+    """Run these modules as at inference, then give each of their parts its mode back."""
+    training = [part for module in modules if module.training for part in module.modules() if part.training]
+    for part in training:
+        part.training = False
+    try:
+        yield
+    finally:
+        for part in training:
+            part.training = True
 
 
-def original_size(sample: Mapping[str, Any], size: tuple[int, int]) -> tuple[int, int]:
+def only_people(found: list[Instances]) -> list[Instances]:
+    """Of a detector's several classes, training has used only the first."""
+    return select(found, [each.pred_classes == 0 for each in found])
+
+
+def score_logits(found: Sequence[Instances]) -> Tensor:
+    """The (R,) logits of all images' scores."""
+    return torch.logit(cat([each.scores for each in found]).float(), _LEAST_SCORE)
+
+
+def as_candidates(found: Sequence[Instances]) -> Candidates:
+    rois = RaggedBoxes([each.pred_boxes.tensor for each in found])
+    return rois.pad(rois.boxes), rois.pad(score_logits(found))
+
+
+def original_size(sample: Sample, size: tuple[int, int]) -> tuple[int, int]:
     return sample.get("height", size[0]), sample.get("width", size[1])
 
 
@@ -101,6 +129,10 @@ class NMSDetector(nn.Module):
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
 
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
+
     def losses(
         self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
     ) -> tuple[Losses, Candidates]:
@@ -110,7 +142,7 @@ class NMSDetector(nn.Module):
         raise NotImplementedError
 
     def preprocess_image(self, batched_inputs: Batch) -> ImageList:
-        pixels = [x["image"].to(self.pixel_mean.device, non_blocking=True) for x in batched_inputs]
+        pixels = [x["image"].to(self.device, non_blocking=True) for x in batched_inputs]
         images = ImageList.from_tensors(
             [(image - self.pixel_mean) / self.pixel_std for image in pixels], self.backbone.size_divisibility
         )
@@ -130,5 +162,7 @@ class NMSDetector(nn.Module):
     def forward(self, batched_inputs: Batch) -> Losses | list[dict[str, Instances]]:
         images = self.preprocess_image(batched_inputs)
         if self.training:
-            return self.losses(images, Pyramid(self.backbone(images.tensor)), *read_targets(batched_inputs))[0]
+            targets, ignore = [*map(read_people, batched_inputs)], [*map(read_ignore_regions, batched_inputs)]
+            with gathered_logs():
+                return self.losses(images, Pyramid(self.backbone(images.tensor)), targets, ignore)[0]
         return to_original_size(self.detect(images), batched_inputs)

@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 
 import torch
-from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.structures import Instances
-from fvcore.nn import smooth_l1_loss
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from torchvision.ops import nms
@@ -53,15 +51,6 @@ def top_k(scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
 
 
 def suppress(found: Instances, boxes: Tensor, threshold: float, limit: int) -> Instances:
-    """NMS over ``found``, comparing ``boxes``. The result is sorted by falling score."""
-    return found[nms(boxes, found.scores, threshold)[:limit]]
-
-
-def regression_loss(
-    deltas: Tensor, source: Tensor, target: Tensor, mask: Tensor, transform: Box2BoxTransform, beta: float
-) -> Tensor:
-    """Smooth L1 between ``deltas`` and the move from ``source`` to ``target``, summed where ``mask`` holds."""
-    mask = mask.reshape(-1, 1)
-    unit = torch.arange(4, device=deltas.device) // 2  # masked rows may be empty boxes, which have no deltas
-    wanted = transform.get_deltas(source.reshape(-1, 4).where(mask, unit), target.reshape(-1, 4).where(mask, unit))
-    return (smooth_l1_loss(deltas.reshape(-1, 4).float(), wanted, beta) * mask).sum()
+    """NMS over ``found``, comparing ``boxes``. The result is sorted by falling score. A ``limit`` of -1 is none."""
+    keep = nms(boxes, found.scores, threshold)
+    return found[keep if limit < 0 else keep[:limit]]

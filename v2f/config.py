@@ -2,11 +2,14 @@
 
 from detectron2.config import CfgNode
 
+_DEFAULT_NUM_CLASSES = 80
+
 
 def add_v2f_config(cfg: CfgNode) -> None:
     """Add ``MODEL.V2F`` to a Detectron2 config."""
     v2f = cfg.MODEL.V2F = CfgNode()
-    # The meta-architecture in front of the FEN: CrowdRCNN, CrowdRetinaNet or OneToOneDetector.
+    # The meta-architecture in front of the FEN: CrowdRCNN, CrowdRetinaNet, OneToOneDetector, Detectron2's
+    # GeneralizedRCNN or RetinaNet, or any other with the methods of v2f.base.FirstStage.
     v2f.DETECTOR = "CrowdRCNN"
     # The box it learns: "visible" (V2F), or "full" (Table 3's F², where the FEN only refines).
     v2f.DETECT = "visible"
@@ -39,3 +42,15 @@ def add_v2f_config(cfg: CfgNode) -> None:
     rescorer.NUM_ROUNDS = 2
     rescorer.CANDIDATES_PER_IMAGE = 500  # in training; at inference every detection takes part
     rescorer.LOSS_WEIGHT = 1.0
+
+
+def check_one_class(node: CfgNode, name: str) -> None:
+    """Detectron2's default, which the model zoo's configs keep, counts as not set."""
+    if node.NUM_CLASSES not in (1, _DEFAULT_NUM_CLASSES):
+        raise ValueError(f"MODEL.{name}.NUM_CLASSES must be 1, the person, not {node.NUM_CLASSES}.")
+
+
+def check_boxes_only(cfg: CfgNode) -> None:
+    for key in ("MASK_ON", "KEYPOINT_ON"):
+        if getattr(cfg.MODEL, key):
+            raise ValueError(f"This model gives boxes only, so MODEL.{key} must be False.")

@@ -46,10 +46,11 @@ class PartAwareModule(nn.Module):
 
     def forward(self, hidden: Tensor) -> Tensor:
         """Eq. 2 before its sigmoid: (R, dim) features give (R, 5) logits."""
-        return F.linear(hidden, self.embedding).float()
+        with torch.autocast(hidden.device.type, enabled=False):
+            return F.linear(hidden.float(), self.embedding)
 
-    def loss(self, hidden: Tensor, visible: Tensor, full: Tensor, positive: Tensor) -> Tensor:
-        """Eq. 3, summed over parts and averaged over samples. No part of a negative is visible."""
+    def loss(self, hidden: Tensor, visible: Tensor, full: Tensor, positive: Tensor, known: Tensor) -> Tensor:
+        """Eq. 3, summed over parts and averaged over the ``known`` samples. No part of a negative is visible."""
         labels = part_labels(visible, full, self.hard) * positive[:, None]
-        loss = F.binary_cross_entropy_with_logits(self(hidden), labels, reduction="sum")
-        return self.loss_weight * loss / max(len(hidden), 1)
+        loss = F.binary_cross_entropy_with_logits(self(hidden), labels, known[:, None].float(), reduction="sum")
+        return self.loss_weight * loss / known.sum().clamp(min=1)

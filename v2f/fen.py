@@ -10,12 +10,27 @@ from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from torch import Tensor, nn
 
-from .assignment import label_boxes, log_samples, sample_boxes
+from .assignment import label_boxes, sample_boxes
 from .base import Features, Losses
-from .boxes import regression_loss
+from .box_loss import check_loss_type, regression_loss
 from .epm import PartAwareModule
+from .logs import log_samples
 from .pooler import PyramidPooler
-from .roi_heads import OutputLayer, box_head_from_config
+from .precision import OutputLayer
+from .roi_heads import box_head_from_config, box_loss_from_config
+
+
+def _papers_box_head(cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
+    """For a config with no box head, such as the model zoo's RetinaNet: two layers on the maps up to stride 32."""
+    shapes = {name: shape for name, shape in input_shape.items() if shape.stride <= 32}
+    pooler = PyramidPooler(in_features=list(shapes), strides=[shape.stride for shape in shapes.values()])
+    pooled = ShapeSpec(
+        channels=shapes[pooler.in_features[0]].channels, height=pooler.resolution, width=pooler.resolution
+    )
+    return {
+        "pooler": pooler,
+        "box_head": FastRCNNConvFCHead(input_shape=pooled, conv_dims=[], fc_dims=[cfg.MODEL.ROI_BOX_HEAD.FC_DIM] * 2),
+    }
 
 
 class FullBodyEstimator(nn.Module):
@@ -29,6 +44,7 @@ class FullBodyEstimator(nn.Module):
         box_head: FastRCNNConvFCHead,
         box2box_transform: Box2BoxTransform,
         epm: PartAwareModule | None = None,
+        box_loss_type: str = "smooth_l1",
         smooth_l1_beta: float = 1.0,
         loss_weight: float = 0.3,
         batch_size_per_image: int = 1000,
@@ -40,6 +56,7 @@ class FullBodyEstimator(nn.Module):
         self.box_head = box_head
         self.box2box_transform = box2box_transform
         self.epm = epm
+        self.box_loss_type = check_loss_type(box_loss_type)
         self.smooth_l1_beta = smooth_l1_beta
         self.loss_weight = loss_weight
         self.batch_size_per_image = batch_size_per_image
@@ -51,7 +68,8 @@ class FullBodyEstimator(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
         fen, epm = cfg.MODEL.V2F.FEN, cfg.MODEL.V2F.EPM
-        arguments = box_head_from_config(cfg, input_shape)
+        build_head = box_head_from_config if cfg.MODEL.ROI_BOX_HEAD.NAME else _papers_box_head
+        arguments = build_head(cfg, input_shape) | box_loss_from_config(cfg)
         if epm.ENABLED:
             dim = arguments["box_head"].output_shape.channels
             arguments["epm"] = PartAwareModule(dim=dim, labels=epm.LABELS, loss_weight=epm.LOSS_WEIGHT)
@@ -67,13 +85,16 @@ class FullBodyEstimator(nn.Module):
         hidden = self.box_head(self.pooler(features, visible, image))
         return self.box2box_transform.apply_deltas(self.bbox_pred(hidden), visible), hidden
 
-    def losses(self, features: Features, detected: Tensor, visible: Tensor, full: Tensor, ignore: Tensor) -> Losses:
+    def losses(
+        self, features: Features, detected: Tensor, visible: Tensor, full: Tensor, ignore: Tensor, both_known: Tensor
+    ) -> Losses:
         """Assign detected visible box → true visible box → true full box.
 
         Args:
             detected: (B, K, 4), the VDN's boxes before NMS.
-            visible, full: (B, N, 4), the truth.
+            visible, full: (B, N, 4), the truth. An image with none gives no samples.
             ignore: (B, M, 4).
+            both_known: (B,), where neither box is an estimate. Only those images train the EPM.
         """
         boxes = torch.cat([detected, visible], dim=1)
         person, positive, negative = label_boxes(boxes, visible, ignore, self.iou_threshold)
@@ -87,9 +108,15 @@ class FullBodyEstimator(nn.Module):
 
         hidden = self.box_head(self.pooler(features, boxes, image))
         loss = regression_loss(
-            self.bbox_pred(hidden), boxes, wanted, positive, self.box2box_transform, self.smooth_l1_beta
+            self.bbox_pred(hidden),
+            boxes,
+            wanted,
+            positive,
+            self.box2box_transform,
+            self.box_loss_type,
+            self.smooth_l1_beta,
         )
         losses = {"loss_fen": self.loss_weight * loss / max(len(boxes), 1)}
         if self.epm is not None:
-            losses["loss_epm"] = self.epm.loss(hidden, boxes, wanted, positive)
+            losses["loss_epm"] = self.epm.loss(hidden, boxes, wanted, positive, both_known[image])
         return losses

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+import torch
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor
 
@@ -9,6 +10,8 @@ from .assignment import match_boxes
 from .base import Features, FirstStage
 from .boxes import iou, pad_boxes
 from .pyramid import Pyramid
+from .roi_heads import CrowdROIHeads
+from .two_stage import TwoStage
 
 if TYPE_CHECKING:
     from .v2f_net import V2FNet
@@ -21,11 +24,12 @@ def true_visible_boxes(
 ) -> Instances:
     """The true visible boxes as detections, with the scores that the VDN gives them.
 
-    A dense detector cannot score a given box. It lends the best score among its boxes that match.
+    Only our ROI heads can score a given box. Any other detector lends the best score among its boxes that match.
     """
     boxes = truth.gt_boxes.tensor.to(found.scores.device)
-    if hasattr(detector, "score_boxes"):
-        scores = detector.score_boxes(features, boxes, image)
+    if isinstance(detector, TwoStage) and isinstance(detector.roi_heads, CrowdROIHeads):
+        scores = detector.roi_heads.predict(features, boxes, torch.full((len(boxes),), image, device=boxes.device))[0]
+        scores = scores.sigmoid()
     elif len(found):
         scores = (found.scores * (iou(boxes[:, None], found.pred_boxes.tensor) >= 0.5)).amax(dim=1)
     else:
@@ -43,7 +47,7 @@ def true_full_boxes(found: Instances, truth: Instances, iou_threshold: float) ->
 
 def detect_with_oracle(model: "V2FNet", images: ImageList, truth: list[Instances]) -> list[Instances]:
     """As ``model.detect``. The truth has the visible box as ``gt_boxes``, and ``gt_full_boxes``."""
-    vdn, features = model.detector, Pyramid(model.backbone(images.tensor))
+    vdn, features = model.vdn, Pyramid(model.backbone(images.tensor))
     found = vdn.propose(images, features)
     if model.oracle != "P-FEN":
         found = [true_visible_boxes(vdn, features, image, each, truth[image]) for image, each in enumerate(found)]

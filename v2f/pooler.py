@@ -9,45 +9,53 @@ import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from torch import Tensor, nn
-from torchvision.ops import roi_align
+from torchvision.ops import roi_align, roi_pool
 
 from .boxes import area
 from .pyramid import Pyramid
 
 CANONICAL_SIZE, CANONICAL_LEVEL = 224, 4  # FPN's Eq. 1
+_TYPES = ("ROIAlignV2", "ROIAlign", "ROIPool")
 
 
 class PyramidPooler(nn.Module):
-    """Gives the values of Detectron2's ``ROIPooler`` with ROIAlignV2.
+    """Gives the values of Detectron2's ``ROIPooler``.
 
-    torchvision's kernel wants fp32 maps with channels first, one level at a time. Reading
-    whole channel vectors from one table is several times faster and needs no conversion.
+    torchvision's kernel wants fp32 maps with channels first, one level at a time. ROIAlignV2 with
+    a fixed sampling ratio instead reads whole channel vectors from one table, which is several times faster.
     """
 
     @configurable
     def __init__(
-        self, *, in_features: Sequence[str], strides: Sequence[int], resolution: int = 7, sampling_ratio: int = 2
+        self,
+        *,
+        in_features: Sequence[str],
+        strides: Sequence[int],
+        resolution: int = 7,
+        sampling_ratio: int = 2,
+        pooler_type: str = "ROIAlignV2",
     ) -> None:
         super().__init__()
-        if sampling_ratio < 1:
-            raise ValueError(f"POOLER_SAMPLING_RATIO must be at least 1, not {sampling_ratio}.")
+        if pooler_type not in _TYPES:
+            raise ValueError(f"POOLER_TYPE must be one of {', '.join(_TYPES)}, not {pooler_type!r}.")
         if any(coarse != 2 * fine for fine, coarse in pairwise(strides)):
             raise ValueError(f"Each pooled level must have twice the stride of the one before, not {list(strides)}.")
         self.in_features = list(in_features)
         self.strides = list(strides)
         self.resolution = resolution
         self.sampling_ratio = sampling_ratio
+        self.pooler_type = pooler_type
+        self.uses_table = pooler_type == "ROIAlignV2" and sampling_ratio > 0
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
         head, names = cfg.MODEL.ROI_BOX_HEAD, cfg.MODEL.ROI_HEADS.IN_FEATURES
-        if head.POOLER_TYPE != "ROIAlignV2":
-            raise ValueError(f"POOLER_TYPE must be ROIAlignV2, not {head.POOLER_TYPE}.")
         return {
             "in_features": names,
             "strides": [input_shape[name].stride for name in names],
             "resolution": head.POOLER_RESOLUTION,
             "sampling_ratio": head.POOLER_SAMPLING_RATIO,
+            "pooler_type": head.POOLER_TYPE,
         }
 
     def forward(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor) -> Tensor:
@@ -56,17 +64,17 @@ class PyramidPooler(nn.Module):
         finest = int(math.log2(self.strides[0]))
         level = torch.floor(CANONICAL_LEVEL - finest + torch.log2(area(boxes).clamp(min=1).sqrt() / CANONICAL_SIZE))
         level = level.clamp(0, len(self.strides) - 1).long()
-        if torch.jit.is_tracing():
-            return self._pool_with_onnx_operator(features, boxes, image, level)
+        if torch.jit.is_tracing() or not self.uses_table:
+            return self._pool_by_level(features, boxes, image, level)
 
-        pyramid = Pyramid.of(features)
-        first, height, width = pyramid.layout(self.in_features)[level].unbind(1)
+        table = Pyramid.of(features).table(self.in_features)
+        first, height, width = table.layout(self.in_features)[level].unbind(1)
         corners = (boxes / (self.strides[0] * 2**level)[:, None] - 0.5).view(-1, 2, 2)
         cell, share = self._taps(corners[:, 0], corners[:, 1], torch.stack([width, height], dim=1))
         row = (first + image * height * width)[:, None, None] + cell[:, 1] * width[:, None, None]
         index = row[:, :, None, :, None] + cell[:, 0, None, :, None, :]
         weight = share[:, 1, :, None, :, None] * share[:, 0, None, :, None, :]
-        pooled = pyramid.blend(index.flatten(3).flatten(0, 2), weight.flatten(3).flatten(0, 2))
+        pooled = table.blend(index.flatten(3).flatten(0, 2), weight.flatten(3).flatten(0, 2))
         return pooled.unflatten(0, (len(boxes), self.resolution, self.resolution)).permute(0, 3, 1, 2)
 
     def _taps(self, start: Tensor, end: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
@@ -83,13 +91,16 @@ class PyramidPooler(nn.Module):
         shape = (len(start), 2, self.resolution, 2 * self.sampling_ratio)
         return cell.view(shape), share.view(shape)
 
-    def _pool_with_onnx_operator(
-        self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor
-    ) -> Tensor:
+    def _pool_by_level(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor) -> Tensor:
         rois = torch.cat([image[:, None].to(boxes.dtype), boxes], dim=1)
         members = [(level == number).nonzero()[:, 0] for number in range(len(self.strides))]
         pooled = [
-            roi_align(features[name], rois[member], self.resolution, 1 / stride, self.sampling_ratio, aligned=True)
+            self._pool_level(features[name].float(), rois[member], 1 / stride)
             for name, stride, member in zip(self.in_features, self.strides, members, strict=True)
         ]
         return torch.cat(pooled)[torch.cat(members).argsort()]
+
+    def _pool_level(self, level: Tensor, rois: Tensor, scale: float) -> Tensor:
+        if self.pooler_type == "ROIPool":
+            return roi_pool(level, rois, self.resolution, scale)
+        return roi_align(level, rois, self.resolution, scale, self.sampling_ratio, self.pooler_type == "ROIAlignV2")

@@ -1,7 +1,6 @@
 """A feature pyramid as one table, so that any set of locations on any level is a single look-up."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,25 +9,42 @@ from torch.nn import functional as F
 
 
 class Pyramid(dict[str, Tensor]):
-    """A backbone's (B, C, H, W) maps by name, all with the same C."""
+    """A backbone's (B, C, H, W) maps by name. It builds each table once, and every head shares it."""
+
+    def __init__(self, features: Mapping[str, Tensor]) -> None:
+        super().__init__(features)
+        self._tables: dict[int, Table] = {}
 
     @classmethod
     def of(cls, features: Mapping[str, Tensor]) -> "Pyramid":
         return features if isinstance(features, cls) else cls(features)
 
-    @cached_property
-    def rows(self) -> Tensor:
-        """(locations, C), by level, image, y and x. Built once and shared by every head."""
-        return torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in self.values()])
+    def table(self, names: Sequence[str]) -> "Table":
+        """One that holds the named maps, which must have the same number of channels."""
+        channels = self[names[0]].shape[1]
+        table = self._tables.get(channels)
+        if table is None or any(table.levels.get(name) is not self[name] for name in names):  # a head may replace one
+            table = self._tables[channels] = Table(
+                {k: level for k, level in self.items() if level.shape[1] == channels}
+            )
+        return table
+
+
+class Table:
+    def __init__(self, levels: Mapping[str, Tensor]) -> None:
+        self.levels = levels
+        # (locations, C), by level, image, y and x.
+        with torch.enable_grad():  # the first to ask may need no gradient, and a later one does
+            self.rows = torch.cat([level.permute(0, 2, 3, 1).flatten(0, 2) for level in levels.values()])
 
     def layout(self, names: Sequence[str]) -> Tensor:
         """The first row, height and width of each named level: (len(names), 3)."""
-        table, first = {}, 0
-        for name, level in self.items():
+        layout, first = {}, 0
+        for name, level in self.levels.items():
             images, _, height, width = level.shape
-            table[name] = (first, height, width)
+            layout[name] = (first, height, width)
             first += images * height * width
-        return torch.tensor([table[name] for name in names]).to(self.rows.device, non_blocking=True)
+        return torch.tensor([layout[name] for name in names]).to(self.rows.device, non_blocking=True)
 
     def blend(self, index: Tensor, weight: Tensor) -> Tensor:
         """Weighted sums of rows: (M, T) indices and weights give (M, C)."""

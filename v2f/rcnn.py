@@ -2,54 +2,55 @@
 
 from typing import Any
 
-import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, build_backbone, build_proposal_generator, build_roi_heads
-from detectron2.structures import ImageList, Instances
-from torch import Tensor
+from detectron2.structures import Instances
+from torch import nn
 
-from .base import Candidates, Features, Losses, NMSDetector
+from .base import Losses, NMSDetector
+from .config import check_boxes_only
+from .precision import keep_outputs_in_fp32
 from .roi_heads import CrowdROIHeads
-from .rpn import CrowdRPN
+from .samples import KNOWN_BOXES, Batch, known_boxes
+from .two_stage import TwoStage, take_over_nms
 
 
 @META_ARCH_REGISTRY.register()
-class CrowdRCNN(NMSDetector):
-    """Learns ``gt_boxes``, leaves ``ignore_boxes`` out of the second stage's loss and clips no box."""
+class CrowdRCNN(TwoStage, NMSDetector):
+    """Learns ``gt_boxes`` and leaves ``ignore_boxes`` out of the second stage's loss.
+
+    It takes any registered proposal generator and ROI heads. With ours it clips no box; Detectron2's clip their own.
+    """
 
     @configurable
-    def __init__(self, *, proposal_generator: CrowdRPN, roi_heads: CrowdROIHeads, **kwargs: Any) -> None:
-        """The other arguments are those of :class:`NMSDetector`."""
-        super().__init__(**kwargs)
+    def __init__(self, *, proposal_generator: nn.Module, roi_heads: nn.Module, **kwargs: Any) -> None:
+        """The other arguments are those of :class:`NMSDetector`. NMS follows the heads' settings by default."""
+        threshold, limit = take_over_nms(roi_heads)
+        super().__init__(**{"nms_threshold": threshold, "max_detections": limit} | kwargs)
+        keep_outputs_in_fp32(roi_heads)
         self.proposal_generator = proposal_generator
         self.roi_heads = roi_heads
-        self.gives_visible_boxes = roi_heads.parallel_visible
+        self.gives_visible_boxes = isinstance(roi_heads, CrowdROIHeads) and roi_heads.parallel_visible
+        self.learns_from = ("both", "full") if self.gives_visible_boxes else KNOWN_BOXES
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        check_boxes_only(cfg)
         backbone = build_backbone(cfg)
-        return {
+        proposal_generator = build_proposal_generator(cfg, backbone.output_shape())
+        roi_heads = build_roi_heads(cfg, backbone.output_shape())
+        arguments = {
             "backbone": backbone,
-            "proposal_generator": build_proposal_generator(cfg, backbone.output_shape()),
-            "roi_heads": build_roi_heads(cfg, backbone.output_shape()),
+            "proposal_generator": proposal_generator,
+            "roi_heads": roi_heads,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
-            "nms_threshold": cfg.MODEL.ROI_HEADS.NMS_THRESH_TEST,
-            "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
-            "nms_on": cfg.MODEL.V2F.NMS_ON,
         }
+        if isinstance(roi_heads, CrowdROIHeads) and roi_heads.parallel_visible:
+            arguments["nms_on"] = cfg.MODEL.V2F.NMS_ON
+        return arguments
 
-    def losses(
-        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
-    ) -> tuple[Losses, Candidates]:
-        proposals, proposal_losses = self.proposal_generator(images, features, targets)
-        losses, candidates = self.roi_heads.losses(features, proposals, targets, ignore)
-        return proposal_losses | losses, candidates
-
-    def propose(self, images: ImageList, features: Features) -> list[Instances]:
-        return self.roi_heads(features, self.proposal_generator(images, features)[0])
-
-    def score_boxes(self, features: Features, boxes: Tensor, image: int) -> Tensor:
-        """The score that the second stage gives each of one image's (R, 4) boxes."""
-        index = torch.full((len(boxes),), image, device=boxes.device)
-        return self.roi_heads.predict(features, boxes, index)[0].sigmoid()
+    def forward(self, batched_inputs: Batch) -> Losses | list[dict[str, Instances]]:
+        if self.training and any(known_boxes(sample) not in self.learns_from for sample in batched_inputs):
+            raise ValueError("With PARALLEL_VISIBLE, RoIs are matched to full boxes, which this sample does not have.")
+        return super().forward(batched_inputs)

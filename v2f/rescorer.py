@@ -1,12 +1,15 @@
 """Scores each detection again, given its neighbours. Not in the paper."""
 
+from typing import Any
+
 import torch
+from detectron2.config import CfgNode, configurable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .assignment import in_ignore_region
 from .boxes import area, covered_share, iou, take, top_k
-from .roi_heads import OutputLayer
+from .precision import OutputLayer
 
 _PAIR_FEATURES = 12
 _OWN_FEATURES = 3
@@ -40,6 +43,7 @@ class NeighbourRescorer(nn.Module):
     good the FEN's box is. This can see both, and learns the box's IoU as its score.
     """
 
+    @configurable
     def __init__(
         self,
         *,
@@ -63,6 +67,17 @@ class NeighbourRescorer(nn.Module):
         )
         # Nearly every early candidate is wrong. Without the norm, the first steps drive all scores to 0.
         self.correction = nn.Sequential(nn.LayerNorm(dim), OutputLayer(dim, 1, std=0.01))
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        rescorer = cfg.MODEL.V2F.RESCORER
+        return {
+            "dim": rescorer.DIM,
+            "num_neighbours": rescorer.NUM_NEIGHBOURS,
+            "num_rounds": rescorer.NUM_ROUNDS,
+            "candidates_per_image": rescorer.CANDIDATES_PER_IMAGE,
+            "loss_weight": rescorer.LOSS_WEIGHT,
+        }
 
     def forward(self, hidden: Tensor, logits: Tensor, visible: Tensor, full: Tensor) -> Tensor:
         """New (B, K) logits from the FEN's (B, K, in_dim) features, the old logits and both (B, K, 4) boxes."""

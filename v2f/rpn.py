@@ -1,22 +1,40 @@
 """A region proposal network for crowds."""
 
+from collections.abc import Sequence
+
 import torch
+from detectron2.layers import Conv2d
 from detectron2.modeling import PROPOSAL_GENERATOR_REGISTRY
+from detectron2.modeling.matcher import Matcher
 from detectron2.modeling.meta_arch.dense_detector import permute_to_N_HWA_K
-from detectron2.modeling.proposal_generator import RPN
+from detectron2.modeling.proposal_generator import RPN, StandardRPNHead
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-from .assignment import log_samples, match_anchors, sample_boxes
+from .assignment import match_anchors, sample_boxes
 from .base import Features, Losses
-from .boxes import pad_boxes, regression_loss, take, top_k
+from .box_loss import check_loss_type, regression_loss
+from .boxes import pad_boxes, take, top_k
+from .logs import log_samples
 from .pyramid import Pyramid
+from .ragged import select
 
 
 def _apply_to_patches(conv: nn.Conv2d, patches: Tensor) -> Tensor:
     return F.linear(patches, conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias)
+
+
+def _is_standard(head: nn.Module) -> bool:
+    """Whether the head is exactly Detectron2's with one convolution, with nothing replaced or hooked."""
+    parts = list(head.modules())
+    return (
+        [type(part) for part in parts] == [StandardRPNHead, Conv2d, nn.ReLU, nn.Conv2d, nn.Conv2d]
+        and [(x.kernel_size, x.dilation, x.groups) for x in parts if isinstance(x, nn.Conv2d)]
+        == [((size, size), (1, 1), 1) for size in (3, 1, 1)]
+        and not any(part._forward_hooks or part._forward_pre_hooks for part in parts)
+    )
 
 
 @PROPOSAL_GENERATOR_REGISTRY.register()
@@ -29,60 +47,74 @@ class CrowdRPN(RPN):
     def forward(
         self, images: ImageList, features: Features, gt_instances: list[Instances] | None = None
     ) -> tuple[list[Instances], Losses]:
+        if gt_instances and not self.can_sample_first():
+            return super().forward(images, features, gt_instances)
         levels = [features[name] for name in self.in_features]
-        anchors = Boxes.cat(self.anchor_generator(levels)).tensor
-        losses = self._sampled_losses(Pyramid.of(features), anchors, gt_instances) if gt_instances else {}
+        anchors = self.anchor_generator(levels)
+        losses = self._sampled_losses(Pyramid.of(features), Boxes.cat(anchors), gt_instances) if gt_instances else {}
         with torch.no_grad():
             logits, deltas = self.rpn_head(levels)
-            logits = torch.cat([permute_to_N_HWA_K(level, 1) for level in logits], dim=1)[..., 0].float()
-            deltas = torch.cat([permute_to_N_HWA_K(level, 4) for level in deltas], dim=1)
-            return self._top_proposals(anchors, logits, deltas, images.image_sizes), losses
+            logits = [permute_to_N_HWA_K(level, 1)[..., 0] for level in logits]
+            deltas = [permute_to_N_HWA_K(level, 4) for level in deltas]
+        return self.predict_proposals(anchors, logits, deltas, images.image_sizes), losses
 
-    def _top_proposals(
-        self, anchors: Tensor, logits: Tensor, deltas: Tensor, image_sizes: list[tuple[int, int]]
+    def can_sample_first(self) -> bool:
+        """Whether :meth:`predict_at` gives the loss. Any part or method of the user's gets the dense pass."""
+        own_losses = type(self).losses is RPN.losses
+        own_labels = type(self).label_and_sample_anchors is RPN.label_and_sample_anchors
+        return own_losses and own_labels and type(self.anchor_matcher) is Matcher and _is_standard(self.rpn_head)
+
+    @torch.no_grad()
+    def predict_proposals(
+        self,
+        anchors: list[Boxes],
+        pred_objectness_logits: list[Tensor],
+        pred_anchor_deltas: list[Tensor],
+        image_sizes: Sequence[tuple[int, int]],
     ) -> list[Instances]:
-        logits, best = top_k(logits, self.pre_nms_topk[self.training])
-        boxes = self.box2box_transform.apply_deltas(take(deltas, best).flatten(0, 1), anchors[best].flatten(0, 1))
+        logits, best = top_k(torch.cat(pred_objectness_logits, dim=1).float(), self.pre_nms_topk[self.training])
+        deltas, sources = take(torch.cat(pred_anchor_deltas, dim=1), best), Boxes.cat(anchors).tensor[best]
+        boxes = self.box2box_transform.apply_deltas(deltas.flatten(0, 1), sources.flatten(0, 1))
         boxes = boxes.view(len(image_sizes), -1, 4)
-        proposals = []
-        for image, size in enumerate(image_sizes):
-            keep = nms(boxes[image], logits[image], self.nms_thresh)[: self.post_nms_topk[self.training]]
-            proposals.append(
-                Instances(size, proposal_boxes=Boxes(boxes[image][keep]), objectness_logits=logits[image][keep])
-            )
-        return proposals
+        proposals = [
+            Instances(size, proposal_boxes=Boxes(boxes[image]), objectness_logits=logits[image])
+            for image, size in enumerate(image_sizes)
+        ]
+        if self.min_box_size > 0:
+            proposals = select(proposals, [each.proposal_boxes.nonempty(self.min_box_size) for each in proposals])
+        limit = self.post_nms_topk[self.training]
+        return [x[nms(x.proposal_boxes.tensor, x.objectness_logits, self.nms_thresh)[:limit]] for x in proposals]
 
-    def _sampled_losses(self, pyramid: Pyramid, anchors: Tensor, targets: list[Instances]) -> Losses:
-        if self.box_reg_loss_type != "smooth_l1":
-            raise ValueError(f"RPN.BBOX_REG_LOSS_TYPE must be smooth_l1, not {self.box_reg_loss_type}.")
+    def _sampled_losses(self, pyramid: Pyramid, anchors: Boxes, targets: list[Instances]) -> Losses:
         people = pad_boxes([target.gt_boxes.tensor for target in targets], anchors.device)
-        person, positive, negative = match_anchors(anchors, people, self.anchor_matcher.thresholds[1:3])
+        person, positive, negative = match_anchors(anchors.tensor, people, self.anchor_matcher)
+        if self.anchor_boundary_thresh >= 0:
+            inside = torch.stack([anchors.inside_box(x.image_size, self.anchor_boundary_thresh) for x in targets])
+            positive, negative = positive & inside, negative & inside
         index, positive, used = sample_boxes(positive, negative, self.batch_size_per_image, self.positive_fraction)
         log_samples("rpn", positive, used)
 
         logits, deltas = self.predict_at(pyramid, index)
-        wanted = take(people, person.gather(1, index))
+        wanted, kind = take(people, person.gather(1, index)), check_loss_type(self.box_reg_loss_type)
         losses = {
             "loss_rpn_cls": F.binary_cross_entropy_with_logits(logits, positive.float(), used.float(), reduction="sum"),
             "loss_rpn_loc": regression_loss(
-                deltas, anchors[index], wanted, positive, self.box2box_transform, self.smooth_l1_beta
+                deltas, anchors.tensor[index], wanted, positive, self.box2box_transform, kind, self.smooth_l1_beta
             ),
         }
         samples = self.batch_size_per_image * len(targets)
         return {name: loss * (self.loss_weight.get(name, 1.0) / samples) for name, loss in losses.items()}
 
     def predict_at(self, pyramid: Pyramid, index: Tensor) -> tuple[Tensor, Tensor]:
-        """The head's (B, S) logits and (B, S, 4) deltas at (B, S) anchors.
+        """The standard head's (B, S) logits and (B, S, 4) deltas at (B, S) anchors.
 
         The loss reads 256 of some 250,000 anchors. Running the head again on their 3×3 patches
         gives the same gradient and spares the backward pass over the whole pyramid.
         """
-        head = self.rpn_head
-        if not isinstance(head.conv, nn.Conv2d):
-            raise ValueError("CrowdRPN takes one convolution: RPN.CONV_DIMS must have one entry.")
+        head, table = self.rpn_head, pyramid.table(self.in_features)
         per_cell = head.objectness_logits.out_channels
         cell, shape = index // per_cell, index % per_cell
-        layout = pyramid.layout(self.in_features)
+        layout = table.layout(self.in_features)
         ends = (layout[:, 1] * layout[:, 2]).cumsum(0)
         level = torch.bucketize(cell, ends, right=True)
         first, height, width = layout[level][..., None].unbind(2)
@@ -92,7 +124,7 @@ class CrowdRPN(RPN):
         on_map = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         image = torch.arange(len(index), device=index.device)[:, None, None]
         row = (first + (image * height + y) * width + x) * on_map
-        patches = pyramid.blend(row.view(-1, 1), on_map.view(-1, 1)).view(*index.shape, -1)
+        patches = table.blend(row.view(-1, 1), on_map.view(-1, 1)).view(*index.shape, -1)
 
         hidden = _apply_to_patches(head.conv, patches).relu()
         logits, deltas = (

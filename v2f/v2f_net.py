@@ -1,53 +1,55 @@
 """V2F-Net: detect the visible box, suppress on it, then estimate the full body."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 import torch
 from detectron2.config import CfgNode, configurable
-from detectron2.layers import cat
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from .base import (
-    Batch,
     Candidates,
     Features,
     FirstStage,
     Losses,
     check_box_kind,
     original_size,
-    read_targets,
     scaled,
+    score_logits,
     to_original_size,
 )
 from .boxes import pad_boxes
+from .config import check_boxes_only
 from .fen import FullBodyEstimator
+from .logs import gathered_logs
+from .one_box import FrozenEstimator, estimate_visible_boxes
 from .oracle import ORACLES, detect_with_oracle
 from .pyramid import Pyramid
 from .ragged import RaggedBoxes
 from .rescorer import NeighbourRescorer
-from .roi_heads import flatten_boxes
-
-_LEAST_SCORE = 1e-6
+from .samples import Batch, detector_target, known_boxes
+from .stock import adapt
 
 
 @META_ARCH_REGISTRY.register()
 class V2FNet(nn.Module):
-    """Any :class:`FirstStage` as the VDN, followed by the FEN.
+    """Any :class:`FirstStage`, or Detectron2's ``GeneralizedRCNN`` or ``RetinaNet``, as the VDN, followed by the FEN.
 
     A training sample has ``image``, ``instances`` with ``gt_boxes`` (full) and
-    ``gt_visible_boxes``, and optionally ``ignore_boxes``. The output's ``instances`` have
-    ``pred_boxes`` (full, never clipped), ``pred_visible_boxes``, ``scores`` and ``pred_classes``.
+    ``gt_visible_boxes``, and optionally ``ignore_boxes``. With ``known_boxes`` "visible" or "full" it has
+    that one box, in ``gt_boxes``. The output's ``instances`` have ``pred_boxes`` (full, never clipped),
+    ``pred_visible_boxes``, ``scores``, ``pred_classes`` and any other field that the VDN gives.
+
+    A subclass adds a loss in :meth:`losses` and an output in :meth:`estimate`.
     """
 
     @configurable
     def __init__(
         self,
         *,
-        detector: FirstStage,
+        detector: nn.Module,
         fen: FullBodyEstimator,
         rescorer: NeighbourRescorer | None = None,
         detect: str = "visible",
@@ -65,7 +67,11 @@ class V2FNet(nn.Module):
             raise ValueError("The rescorer learns from the boxes that NMS leaves, so NMS_ON must be visible.")
         if output_part_scores and fen.epm is None:
             raise ValueError("Part scores come from the EPM, which this model does not have.")
+        if getattr(detector, "gives_visible_boxes", False):
+            raise ValueError("The VDN learns one box, so PARALLEL_VISIBLE must be False.")
         self.detector = detector
+        self._adapter = adapt(detector)
+        self._frozen: list[FrozenEstimator] = []  # in a list, to stay out of the state dict and the optimiser
         self.fen = fen
         self.rescorer = rescorer
         self.oracle = oracle
@@ -75,79 +81,135 @@ class V2FNet(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         v2f = cfg.MODEL.V2F
+        check_boxes_only(cfg)
         detector = META_ARCH_REGISTRY.get(v2f.DETECTOR)(cfg)
         fen = FullBodyEstimator(cfg, detector.backbone.output_shape())
-        rescorer = {key.lower(): value for key, value in v2f.RESCORER.items()}
         return {
             "detector": detector,
             "fen": fen,
-            "rescorer": NeighbourRescorer(in_dim=fen.dim, **rescorer) if rescorer.pop("enabled") else None,
+            "rescorer": NeighbourRescorer(cfg, in_dim=fen.dim) if v2f.RESCORER.ENABLED else None,
             "detect": v2f.DETECT,
-            "nms_on": v2f.NMS_ON,
+            "nms_on": v2f.NMS_ON if v2f.DETECT == "visible" else "full",
             "oracle": v2f.ORACLE,
             "output_part_scores": v2f.EPM.OUTPUT_SCORES,
         }
 
     @property
-    def first_stage(self) -> FirstStage:
+    def first_stage(self) -> nn.Module:
         return self.detector
 
     @property
+    def vdn(self) -> FirstStage:
+        return self._adapter or cast(FirstStage, self.detector)
+
+    @property
     def backbone(self) -> Backbone:
-        return self.detector.backbone
+        return self.vdn.backbone
+
+    @property
+    def device(self) -> torch.device:
+        return self.fen.bbox_pred.weight.device
+
+    def hold_full_boxes(self) -> nn.Module:
+        """From now on a frozen copy of the backbone and the FEN, which is returned, labels visible-only images.
+
+        Call it on a trained model before a run with no full boxes at all. The FEN would otherwise learn
+        nothing while the features that it reads move away under it.
+        """
+        self._frozen[:] = [FrozenEstimator(self.backbone, self.fen)]
+        return self._frozen[0]
 
     def forward(self, batched_inputs: Batch) -> Losses | list[dict[str, Instances]]:
-        images = self.detector.preprocess_image(batched_inputs)
+        images = self.vdn.preprocess_image(batched_inputs)
         if self.training:
-            return self._losses(images, *self._detector_targets(batched_inputs))
-        if self.oracle:
-            found = detect_with_oracle(self, images, self._detector_targets(batched_inputs)[0])
-            return to_original_size(found, batched_inputs)
-        return to_original_size(self.detect(images), batched_inputs)
+            with gathered_logs():
+                return self.losses(images, Pyramid(self.backbone(images.tensor)), batched_inputs)
+        if not self.oracle:
+            return to_original_size(self.detect(images), batched_inputs)
+        if any(known_boxes(sample) != "both" for sample in batched_inputs):
+            raise ValueError("An oracle needs both boxes of each person.")
+        truth = [detector_target(sample, sample["instances"].gt_visible_boxes)[0] for sample in batched_inputs]
+        return to_original_size(detect_with_oracle(self, images, truth), batched_inputs)
 
-    def _detector_targets(self, batched_inputs: Batch) -> tuple[list[Instances], list[Tensor]]:
-        """Put the box to detect in ``gt_boxes``. A person with an empty one becomes an ignore region."""
-        targets, regions = [], []
-        for people, ignore in zip(*read_targets(batched_inputs), strict=True):
-            boxes = people.gt_visible_boxes if self.gives_visible_boxes else people.gt_boxes
-            seen = boxes.nonempty()
-            targets.append(Instances(people.image_size, gt_boxes=boxes[seen], gt_full_boxes=people.gt_boxes[seen]))
-            regions.append(torch.cat([ignore.to(seen.device), people.gt_boxes.tensor[~seen]]))
-        return targets, regions
+    def losses(self, images: ImageList, features: Features, batched_inputs: Batch) -> Losses:
+        """Eq. 6, and the rescorer's loss. Every loss is there whichever boxes are known, as DDP needs."""
+        known = [known_boxes(sample) if self.gives_visible_boxes else "both" for sample in batched_inputs]
+        needs_survivors = "full" in known or (self.rescorer is not None and self.vdn.uses_nms)
+        with torch.no_grad():
+            survivors = self._suppress(self.vdn.propose(images, features)) if needs_survivors else []
+            to_detect = self._boxes_to_detect(features, batched_inputs, known, survivors)
+        torch.clear_autocast_cache()  # it now holds 16-bit weights with no way back for a gradient
+        targets, ignore = map(list, zip(*map(detector_target, batched_inputs, to_detect), strict=True))
+        losses, candidates = self.vdn.losses(images, features, targets, ignore)
 
-    def _losses(self, images: ImageList, targets: list[Instances], ignore: list[Tensor]) -> Losses:
-        features = Pyramid(self.backbone(images.tensor))
-        losses, (boxes, logits) = self.detector.losses(images, features, targets, ignore)
-        truth = (
-            pad_boxes([target.gt_boxes.tensor for target in targets], boxes.device),
-            pad_boxes([target.gt_full_boxes.tensor for target in targets], boxes.device),
-            pad_boxes(ignore, boxes.device),
-        )
-        losses |= self.fen.losses(features, boxes, *truth)
+        # An image with no full boxes is left out from here on.
+        full = self._full_boxes(images, targets, known)
+        taught = [boxes is not None for boxes in full]
+        visible = [target.gt_boxes.tensor[: None if used else 0] for target, used in zip(targets, taught, strict=True)]
+        full = [empty if boxes is None else boxes for boxes, empty in zip(full, visible, strict=True)]
+        truth = pad_boxes(visible, self.device), pad_boxes(full, self.device), pad_boxes(ignore, self.device)
+        both_known = torch.tensor([kind == "both" for kind in known]).to(self.device, non_blocking=True)
+        losses |= self.fen.losses(features, candidates[0], *truth, both_known)
         if self.rescorer is not None:
-            if self.detector.uses_nms:
-                boxes, logits = self._survivors(images, features)
-            boxes, logits = (each[:, : self.rescorer.candidates_per_image] for each in (boxes, logits))
-            full, hidden = self.fen(features, *flatten_boxes(boxes))
-            full = full.detach().view_as(boxes)
-            logits = self.rescorer(hidden.unflatten(0, logits.shape), logits, boxes, full)
-            losses["loss_rescore"] = self.rescorer.loss(logits, boxes, full, *truth)
+            limits = [self.rescorer.candidates_per_image * used for used in taught]
+            rois, logits = self._to_rescore(survivors, candidates, limits)
+            completed, hidden = self.fen(features, rois.boxes, rois.image)
+            hidden, logits, boxes, completed = map(rois.pad, (hidden, logits, rois.boxes, completed.detach()))
+            logits = self.rescorer(hidden, logits, boxes, completed)
+            losses["loss_rescore"] = self.rescorer.loss(logits, boxes, completed, *truth)
         return losses
 
-    @torch.no_grad()
-    def _survivors(self, images: ImageList, features: Features) -> Candidates:
-        """What the FEN would be given at inference, padded with empty boxes."""
-        kept = [
-            self.detector.suppress(found, found.pred_boxes.tensor) for found in self.detector.propose(images, features)
+    def _boxes_to_detect(
+        self, features: Features, batched_inputs: Batch, known: list[str], survivors: list[Instances]
+    ) -> list[Boxes]:
+        """What the VDN learns in each image. Where only full boxes are known, the visible ones are estimated."""
+        boxes = [
+            sample["instances"].get("gt_visible_boxes" if kind == "both" and self.gives_visible_boxes else "gt_boxes")
+            for sample, kind in zip(batched_inputs, known, strict=True)
         ]
-        boxes = pad_boxes([found.pred_boxes.tensor for found in kept], kept[0].scores.device)
-        scores = torch.stack([F.pad(found.scores, (0, boxes.shape[1] - len(found))) for found in kept])
-        return boxes, torch.logit(scores, _LEAST_SCORE)
+        if "full" not in known:
+            return boxes
+        rois = RaggedBoxes([found.pred_boxes.tensor for found in survivors])
+        completed, scores = self.fen(features, rois.boxes, rois.image)[0], score_logits(survivors).sigmoid()
+        frames = [torch.tensor([[0.0, 0, *reversed(found.image_size)]]) for found in survivors]
+        estimates = estimate_visible_boxes(
+            pad_boxes([each.tensor for each in boxes], self.device),
+            pad_boxes(frames, self.device),
+            *map(rois.pad, (rois.boxes, completed, scores)),
+        ).to(boxes[0].device)
+        return [
+            Boxes(estimate[: len(labelled)]) if kind == "full" else labelled
+            for labelled, estimate, kind in zip(boxes, estimates, known, strict=True)
+        ]
+
+    def _full_boxes(self, images: ImageList, targets: list[Instances], known: list[str]) -> list[Any]:
+        """Each image's (N, 4) full boxes, or None where there are none."""
+        boxes = [
+            (x.gt_full_boxes if self.gives_visible_boxes else x.gt_boxes).tensor if kind != "visible" else None
+            for x, kind in zip(targets, known, strict=True)
+        ]
+        if not self._frozen or "visible" not in known:
+            return boxes
+        labels = self._frozen[0].to(self.device)(images.tensor, [target.gt_boxes.tensor for target in targets])
+        return [
+            label if own is None else own.to(self.device, non_blocking=True)
+            for own, label in zip(boxes, labels, strict=True)
+        ]
+
+    def _to_rescore(
+        self, survivors: list[Instances], candidates: Candidates, limits: list[int]
+    ) -> tuple[RaggedBoxes, Tensor]:
+        """The best of what the FEN would be given at inference, up to each image's limit, and the (R,) logits."""
+        if self.vdn.uses_nms:
+            kept = [found[:limit] for found, limit in zip(survivors, limits, strict=True)]
+            return RaggedBoxes([found.pred_boxes.tensor for found in kept]), score_logits(kept)
+        boxes, logits = ([row[:limit] for row, limit in zip(each, limits, strict=True)] for each in candidates)
+        return RaggedBoxes(boxes), torch.cat(logits)
 
     def detect(self, images: ImageList) -> list[Instances]:
         """The people in each normalised image, in its own pixels."""
         features = Pyramid(self.backbone(images.tensor))
-        return self.finish(features, self.detector.propose(images, features))
+        return self.finish(features, self.vdn.propose(images, features))
 
     def finish(self, features: Features, found: list[Instances]) -> list[Instances]:
         """From the VDN's detections before NMS to the result."""
@@ -156,7 +218,7 @@ class V2FNet(nn.Module):
         return self.estimate(features, self._suppress(found))
 
     def _suppress(self, found: list[Instances]) -> list[Instances]:
-        return [self.detector.suppress(each, each.pred_boxes.tensor) for each in found]
+        return [self.vdn.suppress(each, each.pred_boxes.tensor) for each in found]
 
     def estimate(self, features: Features, found: list[Instances], rescore: bool = True) -> list[Instances]:
         """Give each of the VDN's detections its full box and its final score. Other fields stay with their rows."""
@@ -172,8 +234,7 @@ class V2FNet(nn.Module):
                 result.pred_part_scores = parts
         if self.rescorer is None or not rescore:
             return results
-        logits = torch.logit(cat([each.scores for each in found]), _LEAST_SCORE)
-        logits = self.rescorer(*map(rois.pad, (hidden, logits, rois.boxes, full)))
+        logits = self.rescorer(*map(rois.pad, (hidden, score_logits(found), rois.boxes, full)))
         for result, scores in zip(results, rois.unpad(logits.sigmoid()), strict=True):
             result.scores = scores
         return [result[result.scores.argsort(descending=True)] for result in results]
@@ -184,7 +245,7 @@ class V2FNet(nn.Module):
         Args:
             visible_boxes: (N, 4) for each sample, in the pixels of its ``height`` and ``width``.
         """
-        images = self.detector.preprocess_image(batched_inputs)
+        images = self.vdn.preprocess_image(batched_inputs)
         given = []
         for boxes, sample, size in zip(visible_boxes, batched_inputs, images.image_sizes, strict=True):
             resized = scaled(Boxes(boxes.to(images.device)), original_size(sample, size), size)

@@ -3,6 +3,5 @@ MODEL:
   META_ARCHITECTURE: V2FNet
   V2F:
     DETECT: full
-    NMS_ON: full
     EPM:
       ENABLED: False

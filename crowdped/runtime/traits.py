@@ -29,6 +29,8 @@ class ModelTraits:
     detect: Callable[[ImageList], list[Instances]] | None = None
     # As ``forward``, for given (N, 4) visible boxes of each sample, in the pixels of its ``height`` and ``width``.
     complete: Callable[[Any, list[Tensor]], list[dict[str, Instances]]] | None = None
+    # To call, once the weights are loaded, before a run with no full boxes. Checkpoints should hold what it returns.
+    hold_full_boxes: Callable[[], nn.Module] | None = None
     # From training samples to the predictions and labels that ``browse`` draws.
     assign: Callable[[Any], Any] | None = None
 

@@ -1,0 +1,77 @@
+"""Estimates of the box that the labels do not give. Not in the paper."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+
+import torch
+from detectron2.modeling import Backbone
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from .boxes import area, covered_share, iou, take
+from .fen import FullBodyEstimator
+from .pyramid import Pyramid
+from .ragged import RaggedBoxes
+
+_CELLS = 16  # a side, of the grid on which a box is tested for cover
+# A detection stands for a person if it scores this much, lies this far inside their full box, and completes to it.
+_LEAST_SCORE, _LEAST_INSIDE, _LEAST_IOU = 0.1, 0.7, 0.5
+_AGREEING_IOU = 0.75
+
+
+def _cut_to(boxes: Tensor, limits: Tensor) -> Tensor:
+    return boxes.clamp(limits[..., :2].repeat(1, 1, 2), limits[..., 2:].repeat(1, 1, 2))
+
+
+def uncovered_extents(full: Tensor, frames: Tensor) -> Tensor:
+    """The box around what the frame and nearer people leave of each of (B, N, 4) full boxes, or an empty one.
+
+    Of two people, the one whose feet are lower in the image is nearer. ``frames`` is (B, 1, 4).
+    """
+    start, end = _cut_to(full, frames)[..., None].split(2, dim=2)
+    edges = start + (end - start) * torch.arange(_CELLS + 1, device=full.device) / _CELLS  # (B, N, 2, cells + 1)
+    centres, others = (edges[..., :-1] + edges[..., 1:])[:, :, None] / 2, full[:, None, :, :, None]
+    within = (centres > others[..., :2, :]) & (centres < others[..., 2:, :])  # (B, N, N, 2, cells)
+    nearer = full[:, None, :, 3] > full[:, :, None, 3]
+    columns, rows = (within & nearer[..., None, None]).float().unbind(3)
+    free = rows.transpose(2, 3) @ columns == 0  # (B, N, y, x)
+    occupied = torch.stack([free.any(dim=2), free.any(dim=3)], dim=2)
+    first = edges[..., :-1].where(occupied, torch.inf).amin(dim=3)
+    last = edges[..., 1:].where(occupied, -torch.inf).amax(dim=3)
+    return torch.cat([first, last], dim=2).where(occupied.any(dim=3)[..., :1], 0)
+
+
+def estimate_visible_boxes(full: Tensor, frames: Tensor, detected: Tensor, completed: Tensor, scores: Tensor) -> Tensor:
+    """A visible box for each of (B, N, 4) true full boxes.
+
+    It is the detection that the FEN completes to the person's full box, so the VDN keeps what it knows
+    about things that hide people. For a person whom it misses, it is what nearer people leave uncovered. So it is where
+    the two agree, which keeps the VDN from drifting after its own output.
+
+    Args:
+        frames: (B, 1, 4), the images.
+        detected, completed: (B, K, 4), the VDN's boxes and the FEN's.
+        scores: (B, K).
+    """
+    inside = covered_share(detected[:, :, None], full[:, None]) > _LEAST_INSIDE
+    fit, person = (iou(completed[:, :, None], full[:, None]) * inside).max(dim=2)
+    claim = scores * fit**2 * (fit > _LEAST_IOU) * (scores > _LEAST_SCORE)
+    strength, winner = (claim[..., None] * F.one_hot(person, full.shape[1])).max(dim=1)
+    found, uncovered = _cut_to(take(detected, winner), _cut_to(full, frames)), uncovered_extents(full, frames)
+    trusted = (strength > 0) & (area(found) > 0) & (iou(found, uncovered) < _AGREEING_IOU)
+    return found.where(trusted[..., None], uncovered)
+
+
+class FrozenEstimator(nn.Module):
+    """A copy of a trained FEN and of the backbone that it reads, which labels full boxes."""
+
+    def __init__(self, backbone: Backbone, fen: FullBodyEstimator) -> None:
+        super().__init__()
+        self.backbone, self.fen = deepcopy(backbone), deepcopy(fen)
+        self.eval().requires_grad_(False)
+
+    @torch.no_grad()
+    def forward(self, images: Tensor, visible: Sequence[Tensor]) -> Sequence[Tensor]:
+        """The (N, 4) full boxes of each image's (N, 4) visible ones."""
+        rois = RaggedBoxes([boxes.to(images.device, non_blocking=True) for boxes in visible])
+        return rois.split(self.fen(Pyramid(self.backbone(images)), rois.boxes, rois.image)[0])
