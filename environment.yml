@@ -10,7 +10,8 @@ dependencies:
   - timm
   - transformers>=5
   - py-opencv
-  - av>=15.1
+  - av>=17
+  - filelock
   - safetensors
   - tensorboard
   - tqdm

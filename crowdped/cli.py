@@ -4,13 +4,18 @@ import argparse
 import sys
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
-from .errors import CrowdpedError
+from .errors import CrowdpedError, without_passwords
 from .extensions import extended_by
 from .version import __version__
 
-COMMANDS = ("train", "predict", "score", "report", "export", "browse", "compose", "configs", "demo")
+COMMANDS = ("train", "predict", "label", "score", "report", "export", "browse", "compose", "configs", "demo")
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(without_passwords(message))  # it repeats a misplaced argument, which may be a camera's address
 
 
 def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
@@ -24,10 +29,10 @@ def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
 def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     """With ``command``, the arguments are that subcommand's alone."""
     if command:
-        parser = argparse.ArgumentParser()
+        parser = _Parser()
         _set_up(parser, command)
     else:
-        parser = argparse.ArgumentParser(prog="crowdped", description="Find people in crowds.")
+        parser = _Parser(prog="crowdped", description="Find people in crowds.")
         parser.add_argument("--version", action="version", version=__version__)
         commands = parser.add_subparsers(required=True, metavar="COMMAND")
         for name in COMMANDS:

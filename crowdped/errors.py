@@ -1,5 +1,6 @@
 """Errors that the user can put right."""
 
+import re
 from collections.abc import Iterable
 from importlib.util import find_spec
 
@@ -19,8 +20,17 @@ _HOW_TO_INSTALL = {
 }
 
 
+def without_passwords(text: str) -> str:
+    """Cut the login and the query out of any URL, also of one that is mistyped or was taken for a path."""
+    text = re.sub(r"\b([a-zA-Z]{3,6}:/+)\S*@", r"\1", text)
+    return re.sub(r"\b([a-zA-Z]{3,6}:/+[^\s=?]*)[=?][^\s'\"]*", r"\1", text)
+
+
 class CrowdpedError(Exception):
     """The message says what is wrong. The command line prints it without a traceback."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(without_passwords(message))
 
 
 def require(*modules: str) -> None:

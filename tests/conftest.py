@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 import torch
 from detectron2.utils.events import EventStorage
+from footage import blocks, predict_blocks  # noqa: F401
 from helpers import crowdped, train_arguments
 
 from crowdped.synthetic.crowds import write_crowds

@@ -1,14 +1,13 @@
-import csv
 import json
 import shutil
 
 import cv2
 import numpy as np
 import pytest
+from footage import counts, timing
 from helpers import crowdped, read_lines
 from pycocotools.coco import COCO
 
-from crowdped.data import video
 from crowdped.data.sources import find_sources
 
 
@@ -24,11 +23,6 @@ def copy_photos(data, folder, names):
     for name in names:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(data / "Images/val_000001.jpg", folder / name)
-
-
-def counts(folder):
-    with open(folder / "counts.csv", encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
 
 
 def test_names_stay_apart_and_stay_text(predict, data, tmp_path):
@@ -89,14 +83,9 @@ def clip(data, tmp_path):
     return tmp_path / "clip.avi"
 
 
-def frames_and_rate(path):
-    reader = video.VideoReader(path)
-    return len(list(reader)), reader.rate
-
-
 def test_a_video_keeps_its_frame_count_and_rate(predict, clip, tmp_path):
     assert predict(clip, "--format", "mot") == 0
-    assert frames_and_rate(tmp_path / "out/drawn/clip.mp4") == (7, 12.5)
+    assert timing(tmp_path / "out/drawn/clip.mp4") == ([frame / 12.5 for frame in range(7)], 7 / 12.5)
     assert [row["frame"] for row in counts(tmp_path / "out")] == list("1234567")
     assert (tmp_path / "out/mot/clip.avi.txt").exists()
 
@@ -105,23 +94,3 @@ def test_a_video_that_is_cut_off_is_reported(predict, clip, capsys):
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     assert predict(clip) == 1
     assert "of the 7 frames" in capsys.readouterr().err
-
-
-def test_a_camera_runs_until_ctrl_c_and_keeps_its_output(predict, clip, tmp_path, monkeypatch):
-    open_video = cv2.VideoCapture
-
-    class Camera:
-        def __init__(self, number):
-            assert number == 2
-            self.clip = open_video(str(clip))
-            self.isOpened, self.release, self.get = self.clip.isOpened, self.clip.release, lambda _: 0
-
-        def read(self):
-            if self.clip.get(cv2.CAP_PROP_POS_FRAMES) == 4:
-                raise KeyboardInterrupt
-            return self.clip.read()
-
-    monkeypatch.setattr(video.cv2, "VideoCapture", Camera)
-    assert predict("2") == 0
-    monkeypatch.undo()
-    assert frames_and_rate(tmp_path / "out/drawn/camera2.mp4") == (4, 30) and len(counts(tmp_path / "out")) == 4

@@ -1,55 +1,54 @@
-"""Find the people in images, folders, videos or a camera's stream."""
+"""Find, count and track the people in images, videos, data sets or a camera's stream."""
 
 import argparse
-from pathlib import Path
 
+from .model_options import add_model_and_inputs, load_detector, positive_number, read_inputs
 from .options import fraction, positive
 
 EXAMPLES = """examples:
-  %(prog)s output/mini/v2f photos/ --output found
-  %(prog)s model.onnx street.mp4 "frames/*.png" --output found --format mot coco
-  %(prog)s model.safetensors 0 --output found          camera 0, until Ctrl-C"""
+  %(prog)s pretrained/fast photos/ --output found
+  %(prog)s pretrained/fast street.mp4 --track --output found
+  %(prog)s pretrained/accurate annotation_val.odgt --no-draw --output found      for `crowdped score`
+  %(prog)s model.onnx rtsp://camera.local/stream --blur --output found           until Ctrl-C"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_and_inputs(parser)
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a training output folder or an exported file")
-    add("inputs", nargs="+", metavar="INPUT", help="an image, a video, a folder, a glob or a camera's number")
-    add("--output", type=Path, required=True, metavar="DIR")
-    add(
-        "--format",
-        nargs="+",
-        choices=["odgt", "coco", "mot"],
-        default=["odgt"],
-        help="of the detections (default: odgt)",
-    )
+    add("--format", nargs="+", choices=["odgt", "coco", "mot"], default=["odgt"], help="default: odgt")
     add(
         "--threshold",
         type=fraction,
-        help="the least score to keep (default: the model's best on validation; 0 to score)",
+        help="keep only higher scores (default: count and draw from the model's own threshold, "
+        "and keep weaker detections in the files, since scoring needs them)",
     )
+
+    add = parser.add_argument_group("pictures").add_argument
     add("--no-draw", action="store_true", help="write no pictures or video")
+    add("--blur", action="store_true", help="blur the people")
+    add("--no-boxes", action="store_true", help="draw no boxes, as for a blurred copy")
     add("--parts", action="store_true", help="also draw the score of each body part, for images and a V2F model")
-    add("--max-frames", type=positive, metavar="N", help="of each video or camera")
-    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
-    add("--fp32", action="store_true", help="do not use 16-bit arithmetic")
+
+    add = parser.add_argument_group("video").add_argument
+    add("--track", action="store_true", help="give each person an ID, in mot/ and in the pictures")
+    add("--stride", type=positive, default=1, metavar="N", help="take every Nth frame")
+    add("--max-frames", type=positive, metavar="N", help="of each video, camera or stream")
+    add("--patience", type=positive_number, metavar="SECONDS", help="give up on a lost stream (default: never)")
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..data.sources import find_sources
-    from ..errors import CrowdpedError
-    from ..inference.detector import Detector
-    from ..predict.job import DRAWN, Prediction
+    from ..predict.prediction import Options, Prediction
 
-    sources = find_sources(args.inputs, skipped=args.output / DRAWN)
-    detector = Detector.load(
-        args.model, score_threshold=args.threshold, device=args.device, fp32=args.fp32, part_scores=args.parts
+    options = Options(
+        model=args.model,
+        formats=args.format,
+        keep_weak=args.threshold is None,
+        draw=not args.no_draw,
+        boxes=not args.no_boxes,
+        blur=args.blur,
+        track=args.track,
+        stride=args.stride,
+        max_frames=args.max_frames,
+        patience=args.patience,
     )
-    without_torch = args.model.suffix.lower() == ".onnx"
-    failures = Prediction(detector, args.output, args.format, not args.no_draw, without_torch, args.max_frames).run(
-        sources
-    )
-    print(f"Detections that score over {detector.score_threshold:g} are in {args.output}")
-    if failures:
-        raise CrowdpedError(f"{failures} of the {len(sources)} inputs failed, as named above. The others are done.")
-    return 0
+    return Prediction(read_inputs(args), args.output, options).run(load_detector(args, args.parts))

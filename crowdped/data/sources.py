@@ -1,28 +1,38 @@
-"""Turn the command line's files, folders, globs and camera numbers into sources with distinct names."""
+"""Turn the command line's files, folders, globs, data sets, cameras and streams into sources with distinct names."""
 
 import glob
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path, PurePosixPath
 
-from ..errors import CrowdpedError
-from .images import IMAGE_SUFFIXES
-
-VIDEO_SUFFIXES = (".mp4", ".avi", ".mov", ".mkv", ".webm", ".m4v", ".mpg", ".mpeg", ".wmv", ".mts", ".ts")
+from ..errors import CrowdpedError, some_of
+from .datasets import find_images, is_dataset, read_dataset
+from .media import LeaveOut, files_below, media_kind
+from .records import ImageTruth, Size
+from .streams import Origin, is_url, public_name
+from .video import DEFAULT_RATE
 
 
 @dataclass
 class Source:
-    origin: Path | int  # a file, or a camera's number
-    file_name: str  # the path below the folder that all inputs share
-    id: str  # the same without its suffix, unless another source needs that too
+    origin: Origin = field(repr=False)  # a URL may hold a password
+    file_name: str  # the path below the folder that all inputs share, or a data set's own name for the image
+    id: str  # the same without its suffix, unless another source needs that too; or a data set's own ID
+    is_video: bool = False
+    size: Size | None = None  # what a data set says,
+    category: str | None = None  # and its ID for a person; None for an image that is in no data set
+    frame: int = 1  # an image's place in its sequence,
+    time: float | None = None  # and its time there, if the sequence is footage
+    picture_name: str = ""  # a path without a suffix, for a file made from it. A data set's ID may be any text.
+    sequence: str = ""  # the name that it shares with the other frames of its video or folder
 
-    @property
-    def is_video(self) -> bool:
-        return isinstance(self.origin, int) or self.origin.suffix.lower() in VIDEO_SUFFIXES
+    def __post_init__(self) -> None:
+        self.picture_name = self.picture_name or self.id
+        folder = PurePosixPath(self.picture_name).parent
+        self.sequence = self.sequence or (self.file_name if self.is_video else str(folder / "images"))
 
 
 def _natural_order(path: Path) -> list[int | str]:
@@ -30,42 +40,101 @@ def _natural_order(path: Path) -> list[int | str]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
 
 
-def _media_in(paths: Sequence[Path], skipped: Path | None) -> list[Path]:
-    found = []
-    for path in paths:
-        for file in path.rglob("*") if path.is_dir() else [path]:
-            # Such as macOS's "._photo.jpg", which is not an image.
-            hidden = any(part.startswith(".") for part in file.relative_to(path).parts)
-            is_output = skipped is not None and skipped in file.resolve().parents
-            if file.suffix.lower() in IMAGE_SUFFIXES + VIDEO_SUFFIXES and not (hidden or is_output or file.is_dir()):
-                found.append(file)
-    return sorted(found, key=_natural_order)
+def _media(word: str, is_output: Callable[[Path], bool], leave_out: LeaveOut) -> dict[Path, bool]:
+    """The files that one word stands for, and whether each is a video."""
+    path = Path(word).expanduser()
+    if path.is_file():  # asked for by name, so it is tried whatever it looks like
+        kind = media_kind(path, leave_out)
+        return {path: kind == "video" or (kind is None and path.suffix.lower() in (".m3u8", ".mpd"))}
+    matches = [path] if path.exists() else [Path(each) for each in glob.glob(str(path), recursive=True)]
+    files = {file for match in matches for file in files_below(match, is_output, leave_out)}
+    found = {}
+    for file in sorted(files, key=_natural_order):
+        if kind := media_kind(file, leave_out):
+            found[file] = kind == "video"
+        else:
+            leave_out(file, "neither an image nor a video" if os.path.exists(file) else "a broken link")
+    if not found:
+        raise CrowdpedError(f"There are no images or videos in {word}." if matches else f"{word} does not exist.")
+    return found
 
 
-def find_sources(inputs: Sequence[str], skipped: Path | None = None) -> list[Source]:
-    """Folders are searched with their subfolders, except ``skipped``, where earlier output lies."""
-    files: dict[Path, None] = {}
-    cameras = {}
-    for word in inputs:
-        path = Path(word).expanduser()
-        if word.isdecimal() and not path.exists():
-            cameras[int(word)] = Source(int(word), f"camera{word}", f"camera{word}")
-            continue
-        matches = [path] if path.exists() else [Path(each) for each in glob.glob(str(path), recursive=True)]
-        found = [path] if path.is_file() else _media_in(matches, skipped and skipped.resolve())
-        if not found:
-            raise CrowdpedError(f"There are no images or videos in {word}." if matches else f"{word} does not exist.")
-        files |= dict.fromkeys(Path(os.path.abspath(each)) for each in found)
-
+def _named(files: dict[Path, bool]) -> list[Source]:
     shared = os.path.commonpath([file.parent for file in files]) if files else ""
     names = [file.relative_to(shared) for file in files]
     uses = Counter(str(spelling).casefold() for name in names for spelling in {name, name.with_suffix("")})
+    # The frames of clip.mp4 are clip/000001 and so on, which may be taken by the same frames as files.
+    folders = {str(name.parent).casefold() for name in names}
+    sources, places = [], Counter[Path]()
+    for (file, is_video), name in zip(files.items(), names, strict=True):
+        stem = str(name.with_suffix("")).casefold()
+        is_taken = uses[stem] > 1 or (is_video and stem in folders)
+        places[name.parent] += not is_video
+        source_id = (name if is_taken else name.with_suffix("")).as_posix()
+        sources.append(Source(file, name.as_posix(), source_id, is_video, frame=1 if is_video else places[name.parent]))
+    return sources
+
+
+def _live(origins: Sequence[str | int], taken: set[str]) -> list[Source]:
+    sources = []
+    for origin in origins:
+        name = stem = re.sub(r"[^\w.-]+", "_", public_name(origin).rpartition("://")[2]).strip("._")[:100] or "stream"
+        for copy in range(2, len(taken) + 3):
+            name = f"{stem}-{copy}" if name in taken else name
+        taken.add(name)
+        sources.append(Source(origin, name, name, is_video=True))
+    return sources
+
+
+def _as_listed(source: Source, image: ImageTruth, category: str, rate: float | None) -> Source:
+    source = replace(source, id=image.id, file_name=image.file_name, size=image.size, category=category)
+    if image.frame is None:
+        return source
+    sequence, frame = image.frame
+    time = (frame - 1) / (rate or getattr(image, "frame_rate", None) or DEFAULT_RATE)
+    return replace(source, sequence=re.sub(r"[/\\]", "_", sequence), frame=frame, time=time)
+
+
+def find_sources(
+    inputs: Sequence[str],
+    is_output: Callable[[Path], bool] = lambda path: False,
+    leave_out: LeaveOut = lambda path, reason: None,
+    *,
+    image_folder: Path | None = None,
+    person_categories: Sequence[str] = (),
+    rate: float | None = None,
+) -> list[Source]:
+    """
+    Folders are searched with their subfolders, and ``leave_out`` hears of all that they hold and that is no source.
+    The other arguments are for data sets: where their images are, and the frames a second of their sequences.
+    """
+    files: dict[Path, bool] = {}
+    listed: dict[Origin, tuple[ImageTruth, str]] = {}
+    live: dict[str | int, None] = {}
+    for word in inputs:
+        if is_url(word) or (word.isdecimal() and not os.path.exists(word)):
+            live[int(word) if word.isdecimal() else word] = None
+        elif is_dataset(word):
+            truth = read_dataset(word, person_categories)
+            find_images(truth.images, word, image_folder)
+            for image in truth.images:
+                path = Path(os.path.abspath(image.path or image.file_name))
+                files[path], listed[path] = False, (image, (truth.person_categories or ["1"])[0])
+        else:
+            files |= {Path(os.path.abspath(file)): video for file, video in _media(word, is_output, leave_out).items()}
     sources = [
-        Source(
-            file,
-            name.as_posix(),
-            (name if uses[str(name.with_suffix("")).casefold()] > 1 else name.with_suffix("")).as_posix(),
-        )
-        for file, name in zip(files, names, strict=True)
+        _as_listed(each, *listed[each.origin], rate) if each.origin in listed else each for each in _named(files)
     ]
-    return sources + list(cameras.values())
+    for names in ([each.id for each in sources], [each.file_name for each in sources]):
+        if twice := [name for name, uses in Counter(names).items() if uses > 1]:
+            raise CrowdpedError(f"Two of the inputs both have {some_of(twice)}. Give each data set a run of its own.")
+    return sources + _live(list(live), {source.id for source in sources})
+
+
+def as_footage(sources: Sequence[Source], rate: float) -> list[Source]:
+    """Take each folder of images for the frames of one video, with ``rate`` frames a second."""
+    first = {source.sequence: place for place, source in reversed(list(enumerate(sources)))}
+    return [
+        source if source.is_video or source.time is not None else replace(source, time=(source.frame - 1) / rate)
+        for source in sorted(sources, key=lambda source: first[source.sequence])
+    ]

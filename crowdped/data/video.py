@@ -1,66 +1,166 @@
-"""Read and write video one frame at a time."""
+"""Read whatever video FFmpeg can, one frame at a time, and tell a damaged file from an unusual one."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import heapq
+import os
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
+import av
 import numpy as np
+from av.video.reformatter import VideoReformatter
 
 from ..errors import CrowdpedError
-from ..files import replacing
+from .images import check_size, to_8_bits
 from .records import Pixels
 
-_DEFAULT_RATE = 30.0  # for a camera that does not say
-_LEAST_SHARE_DECODED = 0.9  # some containers only estimate their frame count
+DEFAULT_RATE = 30.0  # for a camera or a folder of frames, which does not say
+NETWORK_TIMEOUT = 10.0  # seconds
+_LONGEST_BROADCAST_GAP = 10.0  # seconds. In MPEG-TS, a longer one is a jump of the clock, as where files were joined.
+_DRAWN_TEXT = ("ansi", "bintext", "idf", "xbin")  # FFmpeg offers to play text files
+
+
+class Frame(NamedTuple):
+    number: int  # from 1
+    time: float | None  # seconds since the first frame; None for a photo
+    read: Callable[[], Pixels]  # upright RGB. A frame that is skipped is never converted.
 
 
 class VideoReader:
-    def __init__(self, origin: Path | int) -> None:
-        self._name = f"camera {origin}" if isinstance(origin, int) else f"the video {origin}"
-        self._capture = cv2.VideoCapture(origin if isinstance(origin, int) else str(origin))
-        if not self._capture.isOpened():
-            raise CrowdpedError(f"Cannot open {self._name}.")
-        rate = self._capture.get(cv2.CAP_PROP_FPS)
-        self.rate = rate if rate > 0 else _DEFAULT_RATE
-        self.length = max(int(self._capture.get(cv2.CAP_PROP_FRAME_COUNT)), 0)  # 0 if unknown
-        self._decoded = 0
+    """One pass over a file, or one connection to a URL. Messages call it ``name``, so as to show no password."""
 
-    def __iter__(self) -> Iterator[Pixels]:
-        while (result := self._capture.read())[0]:
-            self._decoded += 1
-            yield np.asarray(cv2.cvtColor(result[1], cv2.COLOR_BGR2RGB), np.uint8)
+    is_live = False
+
+    def __init__(self, origin: Path | str, name: str | None = None) -> None:
+        self.name = name or str(origin)
+        try:
+            self._container = av.open(
+                os.path.abspath(origin) if isinstance(origin, Path) else origin,  # or "a:b.mp4" names a protocol
+                # UDP loses packets. Not as `options`, with which PyAV crashes on a stream that is not in the header.
+                container_options={"rtsp_flags": "prefer_tcp"},
+                metadata_errors="replace",
+                timeout=None if isinstance(origin, Path) else NETWORK_TIMEOUT,
+            )
+        except av.FFmpegError as error:
+            reason = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
+            raise CrowdpedError(f"Cannot open the video {self.name}: {reason}.") from None
+        try:
+            self._stream = stream = self._main_stream()
+        except CrowdpedError:
+            self.close()
+            raise
+        self.format = self._container.format.name.split(",")[0]
+        self.rate = float(stream.guessed_rate or stream.average_rate or DEFAULT_RATE)
+        self.pixel_aspect = stream.sample_aspect_ratio or Fraction(1)
+        self.duration = self._container.duration / av.time_base if self._container.duration else None
+        # 0 if unknown, and only an estimate for most formats.
+        self.length = (stream.frames if self.format == "avi" else 0) or round((self.duration or 0) * self.rate)
+        self.end = 0.0  # when the last frame so far stops showing
+        self._reformatter = VideoReformatter()
+        self._decoded = self._packets = self._damaged = 0
+        self._reached = self._longest_gap = 0.0  # on the file's own clock
+        self._failure: str | None = None
+
+    def _main_stream(self) -> av.VideoStream:
+        """The largest. A cover picture is not a video."""
+        streams = [
+            stream
+            for stream in self._container.streams.video
+            if stream.codec_context is not None
+            and stream.codec_context.name not in _DRAWN_TEXT
+            and not stream.disposition & av.stream.Disposition.attached_pic
+        ]
+        if not streams:
+            raise CrowdpedError(f"{self.name} has no video that FFmpeg can decode.")
+        stream = max(streams, key=lambda each: each.width * each.height)
+        check_size((stream.width or 1, stream.height or 1), self.name)  # a stream may not know its size yet
+        return stream
+
+    def __iter__(self) -> Iterator[Frame]:
+        """Goes on past damage, and raises nothing: ask :meth:`check_complete` afterwards."""
+        has_clock_jumps = self._container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
+        longest = _LONGEST_BROADCAST_GAP if has_clock_jumps else float("inf")
+        unit, step = float(self._stream.time_base or 0), 1 / self.rate
+        time = start = None
+        for number, picture in self._numbered_pictures():
+            ticks = picture.dts if self.format == "avi" else picture.pts  # AVI has only the decoding order's times
+            stamp = None if ticks is None else ticks * unit
+            if time is not None and stamp is not None and start is not None and 0 < stamp - start - time < longest:
+                self._longest_gap = max(self._longest_gap, stamp - start - time)
+                time = stamp - start
+            else:
+                time = 0.0 if time is None else time + step
+                start = None if stamp is None else stamp - time
+            self.end = time + ((picture.duration or 0) * unit if stamp is not None and picture.duration else step)
+            yield Frame(number, time, partial(self._pixels, picture))
+
+    def _numbered_pictures(self) -> Iterator[tuple[int, av.VideoFrame]]:
+        """A frame that cannot be decoded still takes up its number."""
+        number, started = 0, False
+        lost: list[int] = []
+        for packet in self._video_packets():
+            started |= packet.is_keyframe  # a recording of a broadcast begins with frames that nobody can decode
+            try:
+                pictures = self._stream.decode(packet)
+            except av.FFmpegError:
+                if started:
+                    self._damaged += 1
+                    heapq.heappush(lost, packet.pts or 0)
+                continue
+            self._damaged += started and (packet.is_corrupt or any(picture.is_corrupt for picture in pictures))
+            for picture in pictures:
+                while lost and (picture.pts is None or lost[0] < picture.pts):
+                    heapq.heappop(lost)
+                    number += 1
+                number += 1
+                self._decoded += 1
+                yield number, picture
+
+    def _video_packets(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._container.demux():
+                if packet.pts is not None and packet.time_base:
+                    self._reached = max(self._reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.size and packet.stream.index == self._stream.index:
+                    self._packets += 1
+                    yield packet
+        except av.FFmpegError as error:
+            self._failure = error.strerror
+        except IndexError:  # PyAV's, at the end, for a stream that turned up after the header
+            pass
+        yield av.Packet()  # an empty one asks for the frames that the decoder holds back
+
+    def _pixels(self, picture: av.VideoFrame) -> Pixels:
+        if len(picture.format.components) == 1 and picture.format.components[0].bits > 8:  # thermal or depth
+            grey = to_8_bits(self._reformatter.reformat(picture, format="gray16le").to_ndarray())
+            pixels = np.dstack([grey] * 3)
+        else:
+            pixels = self._reformatter.reformat(picture, format="rgb24", threads=1).to_ndarray()  # type: ignore[assignment]
+        return np.ascontiguousarray(np.rot90(pixels, round(picture.rotation / 90)))
+
+    def _ends_early(self) -> bool:
+        """By what each format promises. A frame count alone misleads: edit lists and pauses both change it."""
+        if self.format == "mov":
+            return self._packets < sum(entry.size > 0 for entry in self._stream.index_entries)
+        slack = 1.5 * max(self._longest_gap, 1 / self.rate)  # the last frame's length is often not stored
+        if self.format == "avi":
+            return self.end < self._stream.frames * float(self._stream.time_base or 0) - slack
+        return self.format in ("matroska", "flv", "mxf") and self._reached < (self.duration or 0) - max(slack, 0.1)
 
     def check_complete(self) -> None:
-        if self._decoded < max(1, _LEAST_SHARE_DECODED * self.length):
-            raise CrowdpedError(f"Only {self._decoded} of the {self.length} frames of {self._name} could be read.")
+        """Once every frame has been taken."""
+        if not self._decoded:
+            raise CrowdpedError(f"No frame of the video {self.name} could be read.")
+        if self._failure or self._ends_early():
+            total = f"of the {self.length} " if self.length > self._decoded else ""
+            raise CrowdpedError(
+                f"Only {self._decoded} {total}frames of the video {self.name} could be read: "
+                f"{self._failure or 'it is cut off or damaged'}."
+            )
+        if self._damaged:
+            raise CrowdpedError(f"The video {self.name} is damaged or cut off, in {self._damaged} of its frames.")
 
     def close(self) -> None:
-        self._capture.release()
-
-
-class VideoWriter:
-    """MPEG-4, which every build of OpenCV can write."""
-
-    def __init__(self, path: Path, rate: float, frame: Pixels) -> None:
-        # The codec wants even sides, and OpenCV drops a frame of any other size in silence.
-        self._size = (frame.shape[1] + frame.shape[1] % 2, frame.shape[0] + frame.shape[0] % 2)
-        self._writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"mp4v"), rate, self._size)
-        if not self._writer.isOpened():
-            raise CrowdpedError(f"OpenCV cannot write a {self._size[0]}×{self._size[1]} video to {path.parent}.")
-
-    def write(self, frame: Pixels) -> None:
-        self._writer.write(cv2.cvtColor(cv2.resize(frame, self._size), cv2.COLOR_RGB2BGR))
-
-    def close(self) -> None:
-        self._writer.release()
-
-
-@contextmanager
-def writing_video(path: Path, rate: float, first_frame: Pixels) -> Iterator[VideoWriter]:
-    with replacing(path) as scratch:
-        writer = VideoWriter(scratch, rate, first_frame)
-        try:
-            yield writer
-        finally:
-            writer.close()
+        self._container.close()

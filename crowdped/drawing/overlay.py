@@ -8,7 +8,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ..data.records import Floats, Pixels
+from ..data.records import Floats, Indices, Pixels
 
 Colour = tuple[float, float, float]  # RGB, from 0 to 1
 
@@ -105,15 +105,19 @@ def _dashes(corners: Floats, period: float) -> Floats:
     return np.concatenate(dashes)
 
 
-def people_overlay(image: Pixels, full: Floats, visible: Floats | None, scores: Floats | None = None) -> Overlay:
-    """One colour a person: the full box solid, the visible box dashed."""
+def people_overlay(
+    image: Pixels, full: Floats, visible: Floats | None, scores: Floats | None = None, ids: Indices | None = None
+) -> Overlay:
+    """One colour a person: the full box solid, the visible box dashed. The label is the ID, or else the score."""
     overlay = Overlay(image)
-    # Left to right, so that neighbours differ and colours hold fairly still from frame to frame.
-    colours = [colour_of(rank) for rank in np.argsort(np.argsort(full[:, 0] + full[:, 2]))]
-    for person, colour in enumerate(colours):
+    # Without IDs, left to right, so that neighbours differ and colours hold fairly still from frame to frame.
+    numbers = np.argsort(np.argsort(full[:, 0] + full[:, 2])) if ids is None else ids
+    for person, colour in enumerate(map(colour_of, numbers.tolist())):
         overlay.outline(full[person], colour)
         if visible is not None:
             overlay.outline(visible[person], colour, dashed=True)
-        if scores is not None:
+        if ids is not None:
+            overlay.label(full[person], f"#{ids[person]}", colour)
+        elif scores is not None:
             overlay.label(full[person], f"{100 * scores[person]:.0f}", colour)
     return overlay

@@ -6,10 +6,11 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
-from ..data.images import check_size, read_image, to_rgb
+from ..data.images import check_size, read_image, to_8_bits, to_rgb, upright
 from ..data.records import Floats, Indices, Pixels, Size
+from ..drawing.blur import blur_people
 from ..drawing.overlay import people_overlay
 from ..drawing.parts import draw_part_scores
 from ..errors import CrowdpedError, require
@@ -17,6 +18,7 @@ from ..evaluation.matching import area, intersection
 
 Picture = str | PathLike[str] | Image.Image | np.ndarray
 _PER_PERSON = ("boxes", "scores", "visible_boxes", "part_boxes", "part_scores", "ids")
+_LARGEST_FOR_VISUALIZER = 1_000_000  # pixels
 
 
 def as_pixels(picture: Picture) -> Pixels:
@@ -25,7 +27,7 @@ def as_pixels(picture: Picture) -> Pixels:
         return read_image(picture)
     if isinstance(picture, Image.Image):
         check_size(picture.size, "The image")
-        return to_rgb(ImageOps.exif_transpose(picture))
+        return to_rgb(upright(picture))
     if not isinstance(picture, np.ndarray):
         raise CrowdpedError(
             f"Give a path, a PIL image, an RGB array or a list of them, not a {type(picture).__name__}."
@@ -40,7 +42,7 @@ def as_pixels(picture: Picture) -> Pixels:
             "Grey, RGBA and uint16 will also do."
         )
     check_size((picture.shape[1], picture.shape[0]), "The image")
-    pixels = (picture >> 8).astype(np.uint8) if picture.dtype == np.uint16 else picture
+    pixels = to_8_bits(picture)
     if pixels.shape[2:] == (3,):
         return pixels
     return to_rgb(Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels))
@@ -59,6 +61,8 @@ class People:
     source: Picture | None = field(default=None, repr=False)  # what was given to the detector
     ids: Indices | None = None  # (N,), from a tracker: the same number for the same person in every frame
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # (N, ...) each: the model's other output fields
+    frame: int | None = None  # in a video, from 1
+    time: float | None = None  # in a video: seconds since its first frame
 
     def __len__(self) -> int:
         return len(self.scores)
@@ -76,10 +80,20 @@ class People:
             return None
         return intersection(self.visible_boxes, self.boxes) / np.maximum(area(self.boxes), 1e-6)
 
-    def draw(self, image: Picture | None = None, fast: bool = False) -> Image.Image:
-        """Full boxes solid and visible ones dashed, through Detectron2's Visualizer, or OpenCV if ``fast``."""
-        overlay = people_overlay(self._pixels(image), self.boxes, self.visible_boxes, self.scores)
+    def draw(self, image: Picture | None = None, fast: bool | None = None) -> Image.Image:
+        """
+        Full boxes solid and visible ones dashed, through Detectron2's Visualizer or, if ``fast``, through OpenCV.
+        That is the default for video and for large pictures, on which the Visualizer takes seconds and gigabytes.
+        """
+        pixels = self._pixels(image)
+        if fast is None:
+            fast = self.time is not None or pixels.shape[0] * pixels.shape[1] > _LARGEST_FOR_VISUALIZER
+        overlay = people_overlay(pixels, self.boxes, self.visible_boxes, self.scores, self.ids)
         return Image.fromarray(overlay.render(fast or find_spec("detectron2") is None))
+
+    def blur(self, image: Picture | None = None) -> Image.Image:
+        """The picture with these people blurred."""
+        return Image.fromarray(blur_people(self._pixels(image), self.boxes, self.visible_boxes))
 
     def draw_parts(self, image: Picture | None = None) -> Image.Image:
         """A sheet of the people with the score of each body part."""
@@ -94,6 +108,22 @@ class People:
         if image is None:
             raise CrowdpedError("Give the image to draw on.")
         return as_pixels(image)
+
+    def to_supervision(self) -> Any:
+        """As ``supervision.Detections`` of the full boxes. Its ``data`` has the visible boxes and the extra fields."""
+        require("supervision")
+        from supervision import Detections
+
+        data: dict[str, Any] = {"class_name": np.full(len(self), "person"), **self.extras}
+        if self.visible_boxes is not None:
+            data |= {"visible_boxes": self.visible_boxes.copy(), "visibility": self.visibility}
+        return Detections(
+            self.boxes.copy(),
+            confidence=self.scores.copy(),
+            class_id=np.zeros(len(self), int),
+            tracker_id=None if self.ids is None else self.ids.copy(),
+            data=data,
+        )
 
     def to_instances(self) -> Any:
         """As Detectron2's ``Instances``, with the fields that the model itself gives."""

@@ -1,95 +1,86 @@
-"""Run a detector over many sources."""
+"""What `predict` and `label` share: the inputs, an account of what became of each, and a way to stop."""
 
+import signal
 import sys
-from collections.abc import Sequence
-from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
 from tqdm import tqdm
 
-from ..data.images import read_image, write_image
-from ..data.records import ImageDetections
-from ..data.sources import Source
-from ..data.video import VideoReader, writing_video
-from ..errors import CrowdpedError
-from ..inference.detector import Detector
-from ..inference.people import People
-from .writers import WRITERS, Write, counts_writer
+from ..data.sources import Source, as_footage, find_sources
+from ..errors import CrowdpedError, some_of
+from .stopping import StopRequest
 
-DRAWN = "drawn"
+Item = TypeVar("Item")
+
+
+def say(text: str, error: bool = False) -> None:
+    """Also of a file name that is not UTF-8, and to a terminal that has been closed."""
+    with suppress(OSError):
+        tqdm.write(text.encode(errors="backslashreplace").decode(), sys.stderr if error else sys.stdout)
 
 
 @dataclass
-class Prediction:
-    detector: Detector
-    output: Path
-    formats: Sequence[str] = ("odgt",)
-    draw: bool = True
-    fast_pictures: bool = False
-    max_frames: int | None = None
+class Inputs:
+    words: Sequence[str] = field(repr=False)  # a URL may hold a password
+    image_folder: Path | None = None  # of a data set,
+    person_categories: Sequence[str] = ()  # and its names for a person
+    rate: float | None = None  # if given, each folder of images is the frames of a video, this many a second
 
-    def run(self, sources: Sequence[Source]) -> int:
-        """Gives the number of sources that failed. Ctrl-C ends the work, and keeps what is done."""
-        for source in sources:
-            if isinstance(source.origin, Path) and (self.output / DRAWN).resolve() in source.origin.resolve().parents:
-                raise CrowdpedError(
-                    f"{source.origin} is an input, but lies where the output goes. Choose another --output."
-                )
-        failures = 0
-        self._interrupted = False
-        with ExitStack() as stack:
-            self._progress = stack.enter_context(tqdm(total=len(sources), unit="frame"))
-            makers = [counts_writer, *(WRITERS[name] for name in dict.fromkeys(self.formats))]
-            self._writers: list[Write] = [stack.enter_context(make(self.output)) for make in makers]
-            for source in sources:
-                try:
-                    (self._video if source.is_video else self._image)(source)
-                except CrowdpedError as error:
-                    failures += 1
-                    tqdm.write(f"Error: {error}", sys.stderr)
-                except KeyboardInterrupt:
-                    self._interrupted = True
-                if self._interrupted:
-                    break
-        if self._interrupted and not isinstance(source.origin, int):  # which is how a camera is meant to end
-            raise KeyboardInterrupt
-        return failures
 
-    def _record(self, source: Source, frame: int, people: People) -> None:
-        image_id = f"{source.id}/{frame:06d}" if source.is_video else source.id
-        name = image_id if source.is_video else source.file_name
-        found = ImageDetections(image_id, people.boxes, people.scores, people.visible_boxes, people.size, name)
-        for write in self._writers:
-            write(source, frame, found)
-        self._progress.update()
+class Job:
+    def __init__(self, inputs: Inputs, is_output: Callable[[Path], bool]) -> None:
+        self.left_out: dict[str, list[str]] = {}  # paths, by the reason
+        self.failed: dict[str, str] = {}  # messages, by the source's name
+        self.stop = StopRequest()
+        self.sources = find_sources(
+            inputs.words,
+            is_output,
+            self._leave_out,
+            image_folder=inputs.image_folder,
+            person_categories=inputs.person_categories,
+            rate=inputs.rate,
+        )
+        if inputs.rate:
+            self.sources = as_footage(self.sources, inputs.rate)
+        for reason, paths in self.left_out.items():
+            say(f"Left out ({reason}): {some_of(paths, 20)}", error=True)
 
-    def _image(self, source: Source) -> None:
-        people = self.detector(read_image(str(source.origin)))
-        self._record(source, 1, people)
-        if self.draw:
-            name = source.id + (".png" if source.file_name.lower().endswith(".png") else ".jpg")
-            write_image(self.output / DRAWN / name, np.asarray(people.draw(fast=self.fast_pictures)))
-            if people.part_scores is not None:
-                write_image(self.output / DRAWN / "parts" / name, np.asarray(people.draw_parts()))
+    def _leave_out(self, path: Path, reason: str) -> None:
+        self.left_out.setdefault(reason, []).append(str(path))
 
-    def _video(self, source: Source) -> None:
-        with closing(VideoReader(source.origin)) as reader, ExitStack() as stack:
-            expected = min(reader.length or sys.maxsize, self.max_frames or sys.maxsize)
-            known = expected < sys.maxsize and self._progress.total is not None
-            self._progress.total = self._progress.total + expected - 1 if known else None
-            writer, frame = None, 0
-            try:
-                for frame, pixels in enumerate(islice(reader, self.max_frames), start=1):
-                    people = self.detector(pixels)
-                    self._record(source, frame, people)
-                    if self.draw:
-                        path = self.output / DRAWN / f"{source.id}.mp4"
-                        writer = writer or stack.enter_context(writing_video(path, reader.rate, pixels))
-                        writer.write(np.asarray(people.draw(fast=True)))
-            except KeyboardInterrupt:
-                self._interrupted = True
-        if frame != self.max_frames and not self._interrupted:
-            reader.check_complete()
+    def fail(self, source: Source, error: CrowdpedError) -> None:
+        self.failed[source.file_name] = str(error)
+        say(f"Error: {error}", error=True)
+
+    def groups(self) -> Iterator[list[Source]]:
+        """Each video alone, the frames of each sequence together, and photos together."""
+        for _, group in groupby(self.sources, lambda each: (each.is_video or each.time is not None) and each.sequence):
+            yield list(group)
+
+    def until_stopped(self, items: Iterable[Item]) -> Iterator[Item]:
+        for item in items:
+            yield item
+            if self.stop:
+                return
+
+    @contextmanager
+    def interruptible(self) -> Iterator[None]:
+        """An impatient second Ctrl-C ends this block, but not the saving that follows it."""
+        try:
+            yield
+        except KeyboardInterrupt:
+            self.stop.signal = self.stop.signal or signal.SIGINT
+        finally:
+            self.stop.may_interrupt = False
+
+    def check_failures(self) -> None:
+        if self.failed:
+            rest = " The others are done." if len(self.failed) < len(self.sources) else ""
+            raise CrowdpedError(
+                f"{len(self.failed):,} of the {len(self.sources):,} inputs failed, as named above.{rest}"
+            )

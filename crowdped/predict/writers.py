@@ -1,101 +1,133 @@
-"""Result files, written as the frames go by so that memory stays flat."""
+"""Result files, written as the frames go by, so that memory stays flat and a run that dies leaves whole lines."""
 
 import csv
+import io
 import json
-import shutil
-import tempfile
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import count
-from pathlib import Path, PurePosixPath
-from typing import IO
+from pathlib import Path
+from typing import IO, Any
 
-from ..data import coco, odgt
-from ..data.records import ImageDetections, as_xywh
+from ..data import odgt
+from ..data.records import ImageDetections
 from ..data.sources import Source
-from ..files import replacing
+from ..files import read_json_lines, replacing
+from ..inference.people import People
+from .mot import TrackLines, detection_lines
 
-Write = Callable[[Source, int, ImageDetections], object]  # the source, the frame from 1, and what was found
-
-
-@contextmanager
-def _text_file(path: Path, encoding: str = "utf-8") -> Iterator[IO[str]]:
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", encoding=encoding, errors="backslashreplace", newline="") as file,
-    ):
-        yield file
+COUNTS, ODGT, COCO, MOT = "counts.csv", "detections.odgt", "detections.json", "mot"
+COUNTS_HEADER = ["file", "frame", "people", "time"]
 
 
-def spreadsheet_text(text: str) -> str:
-    """Keep a spreadsheet from running a name as a formula."""
+def counts_name(file_name: str) -> str:
+    """In a form that UTF-8 can hold, and that a spreadsheet does not run as a formula."""
+    text = file_name.encode(errors="backslashreplace").decode()
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
-@contextmanager
-def counts_writer(folder: Path) -> Iterator[Write]:
-    with _text_file(folder / "counts.csv", "utf-8-sig") as file:  # Excel needs the mark to read accents
-        table = csv.writer(file)
-        table.writerow(["file", "frame", "people"])
-        yield lambda source, frame, found: table.writerow(
-            [spreadsheet_text(source.file_name), frame, len(found.scores)]
-        )
+def _csv_line(*cells: object) -> str:
+    csv.writer(text := io.StringIO()).writerow(cells)
+    return text.getvalue()
 
 
-@contextmanager
-def odgt_writer(folder: Path) -> Iterator[Write]:
-    with _text_file(folder / "detections.odgt") as file:
-        yield lambda source, frame, found: file.write(odgt.detection_line(found))
+def frame_id(source: Source, frame: int | None) -> str:
+    return f"{source.id}/{frame:06d}" if source.is_video else source.id
 
 
-@contextmanager
-def coco_writer(folder: Path) -> Iterator[Write]:
+class ResultFiles:
+    """With a ``longest_gap``, ``mot/`` has tracks, and otherwise detections."""
+
+    def __init__(self, folder: Path, formats: Sequence[str], longest_gap: float | None = None) -> None:
+        self._folder, self._formats = folder, formats
+        self._tracks = None if longest_gap is None else TrackLines(longest_gap)
+        self._sequence: str | None = None  # whose tracks are being held back
+        self._written: set[str] = set()
+        self._category: str | None = None
+        self._keeps_ids = True  # while every image is of a data set that numbers them, as COCO's must
+        self._append({COUNTS: "\ufeff" + _csv_line(*COUNTS_HEADER)})  # Excel needs the mark to read accents
+
+    def _append(self, texts: dict[str, str]) -> None:
+        """To all of these files or, if the disk is full, to none."""
+        lengths = {}
+        try:
+            for name, text in texts.items():
+                if name not in self._written:
+                    (self._folder / name).parent.mkdir(parents=True, exist_ok=True)
+                with open(self._folder / name, "ab") as file:
+                    self._written.add(name)
+                    lengths[name] = file.tell()
+                    file.write(text.encode())
+        except BaseException:
+            for name, length in lengths.items():
+                with suppress(OSError):
+                    os.truncate(self._folder / name, length)
+            raise
+
+    def add(self, source: Source, found: People, counted: People) -> None:
+        """``found`` goes into the detection files, and ``counted`` into the counts and the tracks."""
+        time = "" if found.time is None else f"{found.time:.3f}"
+        frame = 1 if found.time is None else found.frame
+        texts = {COUNTS: _csv_line(counts_name(source.file_name), frame, len(counted), time)}
+        if "odgt" in self._formats or "coco" in self._formats:
+            image_id = frame_id(source, found.frame)
+            name = image_id if source.is_video else source.file_name
+            detections = ImageDetections(image_id, found.boxes, found.scores, found.visible_boxes, found.size, name)
+            texts[ODGT] = odgt.detection_line(detections)
+            self._category = self._category or source.category
+            self._keeps_ids &= source.category is not None and _number(source.id) != source.id
+        sequence = f"{MOT}/{source.sequence}.txt"
+        if self._tracks:
+            if sequence != self._sequence:
+                self._end_sequence()
+            self._sequence, texts[sequence] = sequence, self._tracks.add(counted)
+        elif "mot" in self._formats:
+            texts[sequence] = detection_lines(found.frame or 1, found)
+        self._append(texts)
+
+    def _end_sequence(self) -> None:
+        if self._tracks and self._sequence:
+            self._append({self._sequence: self._tracks.flush()})
+
+    def close(self) -> None:
+        self._end_sequence()
+        if "coco" in self._formats and ODGT in self._written:
+            _convert_to_coco(self._folder / ODGT, self._folder / COCO, self._category or "1", self._keeps_ids)
+            if "odgt" not in self._formats:
+                self._written.remove(ODGT)
+                (self._folder / ODGT).unlink()
+        for name in self._written:
+            with open(self._folder / name, "rb+") as file:
+                os.fsync(file.fileno())
+
+
+def _write_array(file: IO[str], entries: Iterator[dict[str, Any]]) -> None:
+    file.writelines("," * (place > 0) + json.dumps(entry) + "\n" for place, entry in enumerate(entries))
+
+
+def _number(text: str) -> int | str:
+    return int(text) if text.isdecimal() and str(int(text)) == text else text
+
+
+def _convert_to_coco(source: Path, target: Path, category: str, keeps_ids: bool) -> None:
     """A COCO data set whose annotations have scores: a bare result list could not name its images."""
-    image_ids, annotation_ids = count(1), count(1)
-    with _text_file(folder / "detections.json") as file, tempfile.TemporaryFile("w+", dir=folder) as annotations:
 
-        def write(source: Source, frame: int, found: ImageDetections) -> None:
-            image_id, size = next(image_ids), dict(zip(("width", "height"), found.size or (), strict=False))
-            file.write("," * (image_id > 1) + json.dumps({"id": image_id, "file_name": found.file_name, **size}) + "\n")
-            for entry in coco.result_objects(found, image_id):
-                entry |= {
-                    "id": next(annotation_ids),
-                    "area": round(entry["bbox"][2] * entry["bbox"][3], 2),
-                    "iscrowd": 0,
-                }
-                annotations.write("," * (entry["id"] > 1) + json.dumps(entry) + "\n")
+    def lines() -> Iterator[tuple[int, dict[str, Any]]]:
+        return ((int(line["ID"]) if keeps_ids else number, line) for number, line in read_json_lines(source))
 
-        file.write('{"categories": [{"id": 1, "name": "person"}],\n"images": [\n')
-        yield write
+    def annotations() -> Iterator[dict[str, Any]]:
+        ids = count(1)
+        for image_id, line in lines():
+            for each in line["dtboxes"]:
+                entry = {"id": next(ids), "image_id": image_id, "category_id": _number(category), "bbox": each["box"]}
+                entry |= {"score": each["score"], "area": round(each["box"][2] * each["box"][3], 2), "iscrowd": 0}
+                yield entry | ({"vis_bbox": each["vbox"]} if "vbox" in each else {})
+
+    keys = ("file_name", "width", "height")
+    with replacing(target) as scratch, scratch.open("w", encoding="utf-8") as file:
+        file.write(f'{{"categories": [{json.dumps({"id": _number(category), "name": "person"})}],\n"images": [\n')
+        _write_array(file, ({"id": image_id} | {key: line[key] for key in keys} for image_id, line in lines()))
         file.write('],\n"annotations": [\n')
-        annotations.seek(0)
-        shutil.copyfileobj(annotations, file)
+        _write_array(file, annotations())
         file.write("]}\n")
-
-
-@contextmanager
-def mot_writer(folder: Path) -> Iterator[Write]:
-    """MOTChallenge's detection files: one for each video, and one for each folder of images."""
-    frames: Counter[str] = Counter()
-    with ExitStack() as stack:
-        scratch: dict[str, Path] = {}
-
-        def write(source: Source, frame: int, found: ImageDetections) -> None:
-            name = f"{source.file_name}.txt" if source.is_video else str(PurePosixPath(source.id).parent / "images.txt")
-            if name not in scratch:
-                scratch[name] = stack.enter_context(replacing(folder / "mot" / name))
-            frames[name] += 1
-            with scratch[name].open("a" if frames[name] > 1 else "w") as file:
-                for (x, y, w, h), score in zip(as_xywh(found.boxes), found.scores, strict=True):
-                    # Its frames and its pixels count from 1.
-                    file.write(f"{frames[name]},-1,{x + 1:.2f},{y + 1:.2f},{w:.2f},{h:.2f},{score:.4f},-1,-1,-1\n")
-
-        yield write
-
-
-WRITERS: dict[str, Callable[[Path], AbstractContextManager[Write]]] = {
-    "odgt": odgt_writer,
-    "coco": coco_writer,
-    "mot": mot_writer,
-}

@@ -1,0 +1,51 @@
+"""The options of the commands that run a model over images and video."""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .importing import add_import_option
+from .options import add_annotation_options
+
+if TYPE_CHECKING:
+    from ..inference.detector import Detector
+    from ..predict.job import Inputs
+
+
+def positive_number(text: str) -> float:
+    if not 0 < float(text) < float("inf"):
+        raise argparse.ArgumentTypeError(f"{text} is not a positive number")
+    return float(text)
+
+
+def add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="pretrained/fast, pretrained/accurate, a training output folder or an export")
+    add(
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help="an image, a video, a folder, a glob, a data set, an RTSP or HTTP address, or a camera's number",
+    )
+    add("--output", type=Path, required=True, metavar="DIR")
+    add("--fps", type=positive_number, metavar="RATE", help="take each folder of images for the frames of a video")
+    add_annotation_options(parser)
+    add_import_option(parser)
+
+    add = parser.add_argument_group("the model").add_argument
+    add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
+    add("--fp32", action="store_true", help="do not use 16-bit arithmetic")
+
+
+def read_inputs(args: argparse.Namespace) -> "Inputs":
+    from ..predict.job import Inputs
+
+    return Inputs(args.inputs, args.images, args.category, args.fps)
+
+
+def load_detector(args: argparse.Namespace, part_scores: bool = False) -> "Detector":
+    from ..inference.detector import Detector
+
+    return Detector.load(
+        args.model, score_threshold=args.threshold, device=args.device, fp32=args.fp32, part_scores=part_scores
+    )
