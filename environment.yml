@@ -5,7 +5,7 @@ channels:
 dependencies:
   - python=3.12
   - detectron2=0.6=cpu*
-  - pytorch>=2.6
+  - pytorch=2.10=cpu*
   - scipy
   - timm
   - transformers>=5

@@ -2,8 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import cache
 from importlib.util import find_spec
 
+_LEAST_TORCH = (2, 6)
 _HOW_TO_INSTALL = {
     "detectron2": (
         "It is not on PyPI. Install it from conda-forge:\n"
@@ -39,6 +42,21 @@ def require(*modules: str) -> None:
         if find_spec(module) is None:
             advice = _HOW_TO_INSTALL.get(module, f"Install it with `pip install {module}`.")
             raise CrowdpedError(f"This needs {module}, which is not installed. {advice}")
+    if "detectron2" in modules:
+        _check_torch()
+
+
+@cache
+def _check_torch() -> None:
+    """pip is not asked for a torch, lest it replace the one that Detectron2 was built against."""
+    with suppress(ImportError):  # built in place, with no record of its version
+        from importlib.metadata import version
+
+        if tuple(map(int, re.findall(r"\d+", version("torch"))[:2])) < _LEAST_TORCH:
+            raise CrowdpedError(
+                f"This needs torch {_LEAST_TORCH[0]}.{_LEAST_TORCH[1]} or later, not {version('torch')}. "
+                "Upgrade it and build Detectron2 again, or make a new environment with `make env` or `make cuda`."
+            )
 
 
 def some_of(items: Iterable[object], shown: int = 5) -> str:
