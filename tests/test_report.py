@@ -6,6 +6,7 @@ import pytest
 from helpers import crowdped, write_lines
 
 from crowdped.data.records import ImageDetections, ImageTruth, Truth
+from crowdped.evaluation.protocols import Scorer
 from crowdped.report.analysis import FALSE_POSITIVE_KINDS, Run, false_positive_kinds, paired_bootstrap
 from crowdped.report.page import run_names
 
@@ -25,7 +26,7 @@ def run_finding(images, which):
     truth = Truth([ImageTruth("", "", None, full, visible, np.zeros(3, bool))] * images, "odgt")
     rng = np.random.default_rng(0)
     found = [ImageDetections("", full[which(i)], 0.9 + rng.random(3)[which(i)] / 10) for i in range(images)]
-    return truth, Run.of("", truth, found, "crowdhuman", False, 0.5)
+    return truth, Run.of("", truth, found, Scorer(truth))
 
 
 def test_recall_by_trait():

@@ -7,7 +7,6 @@ import pytest
 from helpers import SHARED, crowdped, needs_shared, python, write_lines
 
 from crowdped.data.records import ImageDetections, ImageTruth, Truth
-from crowdped.evaluation.coco_ap import coco_ap
 from crowdped.evaluation.curves import Curve, Ranking
 from crowdped.evaluation.matching import FALSE_POSITIVE, IGNORED
 from crowdped.evaluation.protocols import match_dataset, score
@@ -136,8 +135,8 @@ def test_a_bootstrap_sample_equals_a_data_set_with_repeated_images():
 
 def test_coco_ap_has_no_cap_of_100():
     people = [[12 * i, 0, 12 * i + 10, 20] for i in range(300)]
-    result = coco_ap(Truth([truth_of(people, size=None)], "coco"), [found(people, np.linspace(1, 0.5, 300))])
-    assert result == pytest.approx({"COCO_AP": 100, "COCO_AP50": 100, "COCO_AP75": 100})
+    result = score(Truth([truth_of(people, size=None)], "coco"), [found(people, np.linspace(1, 0.5, 300))]).metrics
+    assert [result[name] for name in ("COCO_AP", "COCO_AP50", "COCO_AP75")] == pytest.approx([100] * 3)
 
 
 @pytest.fixture

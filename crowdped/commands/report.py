@@ -3,9 +3,10 @@
 import argparse
 from pathlib import Path
 
-from .options import add_scoring_options, positive
+from .options import add_scoring_options, positive, read_scoring_inputs
 
-EXAMPLES = """example:
+EXAMPLES = """examples:
+  %(prog)s --detections output/baseline output/mine
   %(prog)s --gt annotation_val.odgt --detections baseline.odgt mine.odgt --output report.html"""
 
 
@@ -17,38 +18,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         type=Path,
         nargs="+",
         required=True,
-        metavar="FILE",
-        help="the others are compared with the first",
+        metavar="PATH",
+        help="result files or runs' folders; the others are compared with the first",
     )
-    add("--output", type=Path, default=Path("report.html"), metavar="FILE", help="default: report.html")
+    add(
+        "--output",
+        type=Path,
+        default=Path("report.html"),
+        metavar="FILE",
+        help="default: report.html. The curves go beside it, in report_curves.pdf and report_curves.csv",
+    )
     add("--worst", type=positive, default=6, metavar="N", help="images to draw for each run (default: 6)")
     add("--resamples", type=positive, default=1000, metavar="N", help="for the bootstrap (default: 1000)")
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..evaluation.inputs import read_inputs
-    from ..files import refuse_to_overwrite, write_text
+    from ..files import needing_memory, write_text
     from ..report.analysis import Run
+    from ..report.curve_files import write_curves_csv, write_curves_pdf
     from ..report.page import render_report, run_names
 
-    refuse_to_overwrite(args.output, args.gt, *args.detections)
-    truth, results = read_inputs(args.gt, args.detections, args.protocol, args.category, args.images, args.no_clip)
-    protocol = args.protocol or truth.protocol
-    runs = [
-        Run.of(name, truth, detections, protocol, args.boxes == "visible", args.iou)
-        for name, detections in zip(run_names(args.detections), results, strict=True)
-    ]
-    page = render_report(
-        truth,
-        runs,
-        protocol=protocol,
-        boxes=args.boxes,
-        iou=args.iou,
-        truth_file=args.gt,
-        image_folder=args.images,
-        worst=args.worst,
-        resamples=args.resamples,
-    )
+    pdf, csv = (args.output.with_name(f"{args.output.stem}_curves.{suffix}") for suffix in ("pdf", "csv"))
+    with needing_memory():
+        inputs = read_scoring_inputs(args, args.detections, [args.output, pdf, csv])
+        runs = [
+            Run.of(name, inputs.truth, detections, inputs.scorer)
+            for name, detections in zip(run_names(args.detections), inputs.runs, strict=True)
+        ]
+        page = render_report(inputs, runs, worst=args.worst, resamples=args.resamples)
     write_text(args.output, page)
-    print(f"Wrote {args.output}")
+    write_curves_pdf(pdf, runs)
+    write_curves_csv(csv, runs)
+    print(f"Wrote {args.output}, {pdf} and {csv}")
     return 0

@@ -32,33 +32,35 @@ class TruthBuilder:
         visible: Sequence[Any] | Floats | None = None,
         visibility: Sequence[Any] | Floats | None = None,
         fields: list[dict[str, Any]] | None = None,
-        places: Sequence[str] = (),
+        lines: Sequence[int] | Floats = (),
     ) -> ImageTruth:
-        """One image, with x, y, w, h boxes. ``where`` names it in messages, and ``places`` each of its rows.
+        """One image, with x, y, w, h boxes. ``where`` names it in messages, with the ``lines`` of a text file.
 
-        ``visible`` and ``visibility`` count only if no person's is None. A region needs neither.
+        ``visible`` and ``visibility`` count only if no person's is None or NaN. A region needs neither.
         """
+        if len(lines) and (huge := (np.abs(boxes) > limits.MAX_COORDINATE).any(axis=1)).any():
+            where = f"{where}, line {lines[int(huge.argmax())]:.0f}"
         with reading(where):
             regions = np.array(ignore, dtype=bool)
             image = ImageTruth(image_id, file_name, size, _corners(boxes), None, regions, fields=fields)
-            if visible is not None and all(seen is not None for seen in compress(visible, ~regions)):
-                pairs = zip(boxes, visible, strict=True)
-                image.visible_boxes = _corners([whole if seen is None else seen for whole, seen in pairs])
+            if visible is not None:
+                image.visible_boxes = _visible_corners(boxes, visible, regions)
             if visibility is not None:
                 shares = np.array(visibility, dtype=float)
                 image.visibility = shares if ((shares >= 0) & (shares <= 1))[~regions].all() else None
         self._rows += len(regions)
-        self._set_aside_negative_boxes(image, where, places)
+        self._set_aside_negative_boxes(image, where, lines)
         self._images.append(image)
         return image
 
-    def _set_aside_negative_boxes(self, image: ImageTruth, where: str, places: Sequence[str]) -> None:
+    def _set_aside_negative_boxes(self, image: ImageTruth, where: str, lines: Sequence[int] | Floats) -> None:
         """A row with such a box is dropped. If only its visible box is one, that becomes empty."""
         seen = image.boxes if image.visible_boxes is None else image.visible_boxes
         wrong, wrong_seen = ((boxes[:, 2:] < boxes[:, :2]).any(axis=1) for boxes in (image.boxes, seen))
         for row in np.flatnonzero(wrong | wrong_seen):
             box = as_xywh(image.boxes if wrong[row] else seen)[row].tolist()
-            self._negative.append(f"{places[row] if places else where}: the box {box} has a negative size")
+            place = f"{where}, line {lines[row]:.0f}" if len(lines) else where
+            self._negative.append(f"{place}: the box has a negative size, {box[2]:g}×{box[3]:g}")
             seen[row, 2:] = seen[row, :2]
         if wrong.any():
             for name in ("boxes", "visible_boxes", "ignore", "visibility"):
@@ -80,3 +82,12 @@ class TruthBuilder:
 
 def _corners(boxes: Sequence[Any] | Floats) -> Floats:
     return as_corners(boxes, limits.MAX_ANNOTATIONS_PER_IMAGE, allow_negative=True)
+
+
+def _visible_corners(boxes: Sequence[Any] | Floats, visible: Sequence[Any] | Floats, regions: Flags) -> Floats | None:
+    if isinstance(visible, np.ndarray):
+        missing = np.isnan(visible).all(axis=1)
+        return None if missing[~regions].any() else _corners(np.where(missing[:, None], boxes, visible))
+    if None in compress(visible, ~regions):
+        return None
+    return _corners([whole if seen is None else seen for whole, seen in zip(boxes, visible, strict=True)])

@@ -13,6 +13,7 @@ from detectron2.structures import BoxMode
 from ..errors import CrowdpedError
 from .builtin import BUILTIN
 from .datasets import find_images, log_dataset, measure_images, name_boxes, read_dataset
+from .plausibility import check_truth
 from .records import ImageTruth, Truth, as_size
 
 Record = dict[str, Any]
@@ -122,12 +123,13 @@ def load_dataset(
         )
         find_images(truth.images, source, image_folder)
         measure_images(truth.images)
+        check_truth(truth, source)
         records = [to_record(image, truth.labelled) for image in truth.images]
     if split == "train" and not truth.labelled:
         raise CrowdpedError(f"{source} has no labels, so it cannot be trained on.")
     log_dataset(truth)
     arguments = {
-        "source": source if source in DatasetCatalog else str(Path(source).expanduser().absolute()),
+        "source": source if source in DatasetCatalog else os.path.abspath(os.path.expanduser(source)),
         "image_folder": image_folder and str(Path(image_folder).expanduser().absolute()),
         "person_categories": list(person_categories),
         "boxes": "" if truth.knows("full") else "visible",

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from .. import limits
 from ..errors import CrowdpedError
-from ..files import opened
+from ..files import check_length, opened
 from .builder import TruthBuilder
 from .records import Truth, reading
 
@@ -18,6 +19,7 @@ def read_truth(path: Path) -> Truth:
     """Read ``anno_train.mat`` or ``anno_val.mat``. An image's ID is its position, from 1, as in result files."""
     from scipy.io import loadmat  # slow to import, and most scoring never needs it
 
+    check_length(path, limits.MAX_MAT_BYTES, "a .mat file")
     with opened(path, "rb") as file:
         content = BytesIO(file.read())
     try:
@@ -32,4 +34,4 @@ def read_truth(path: Path) -> Truth:
             rows = cell["bbs"].item().astype(np.float64).reshape(-1, 10)
         ignore = rows[:, 0] != _PEDESTRIAN
         builder.add(where, str(position), name, IMAGE_SIZE, rows[:, 1:5], ignore, visible=rows[:, 6:])
-    return builder.finish("citypersons", person_categories=[str(_PEDESTRIAN)])
+    return builder.finish("citypersons")

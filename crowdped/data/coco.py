@@ -1,125 +1,255 @@
 """COCO's format, for truth and for results."""
 
+import json
+import math
+import re
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ..errors import CrowdpedError, some_of
+from . import categories
 from .builder import TruthBuilder
-from .records import (
-    ImageDetections,
-    Truth,
-    as_flag,
-    as_id,
-    as_size,
-    detection_objects,
-    image_detections,
-    reading,
-)
+from .json_lists import json_lists
+from .json_text import detections_text
+from .records import ImageDetections, Results, Truth, as_flag, as_id, as_size, detection_objects, reading
 
-_PERSON_NAMES = {"person", "persons", "people", "pedestrian", "pedestrians", "human"}
+_CITYSCAPES_NAME = re.compile(r"([a-z-]+)_\d{6}_\d{6}_leftImg8bit\.\w+")
+_UNKNOWN = (math.nan,) * 4
+_XYXY_ABS = 0  # Detectron2's BoxMode
+_cached_id = lru_cache(1024)(as_id)
 
 
-def person_categories(content: dict[str, Any], path: Path, wanted: Sequence[str | int] = ()) -> list[str]:
-    """The IDs of the categories that ``wanted`` names or numbers; by default, of the one that means a person."""
-    names = {as_id(each["id"]): str(each["name"]).strip().lower() for each in content.get("categories") or ()}
-    names = names or {as_id(each.get("category_id", 1)): "" for each in content["annotations"]} or {"1": ""}
-    listing = some_of((f"{name} ({number})" for number, name in names.items()), 20)
-    chosen = []
-    for choice in map(str, wanted):
-        matching = [number for number, name in names.items() if choice.lower() in (name, number)]
-        if not matching:
-            raise CrowdpedError(f"{path} has no category {choice!r}. It has: {listing}.")
-        chosen += matching
-    if wanted or len(names) == 1:
-        return chosen or list(names)
-    used = {as_id(each.get("category_id", 1)) for each in content["annotations"]}
-    people = [number for number, name in names.items() if name in _PERSON_NAMES]
-    people = [number for number in people if number in used] or people[:1]
-    if len(people) != 1:
-        raise CrowdpedError(
-            f"Which category of {path} means a person? It has: {listing}. "
-            "Name one or more with DATASETS.PERSON_CATEGORIES or --category."
-        )
-    return people
+@dataclass
+class _Columns:
+    """One image's entries, without an object for each."""
+
+    boxes: "array[float]" = field(default_factory=lambda: array("d"))
+    visible: "array[float]" = field(default_factory=lambda: array("d"))
+    numbers: "array[float]" = field(default_factory=lambda: array("d"))  # a result's score, or a person's visibility
+    categories: list[str] = field(default_factory=list)
+    is_region: list[bool] = field(default_factory=list)
+    entries: list[dict[str, Any]] = field(default_factory=list)
 
 
-def _images_by_id(content: dict[str, Any], path: Path) -> dict[str, dict[str, Any]]:
-    images: dict[str, dict[str, Any]] = {}
-    for position, image in enumerate(content["images"]):
-        with reading(f"{path}, images[{position}]"):
-            if images.setdefault(as_id(image["id"]), image) is not image:
-                raise ValueError(f"the image ID {image['id']!r} is repeated")
-    return images
+def _four(box: Any) -> Iterable[float]:
+    if not isinstance(box, list) or len(box) != 4 or None in box:
+        raise ValueError(f"the box {box} is not four numbers x, y, w, h")
+    return map(float, box)
 
 
-def _group_by_image(entries: Sequence[Any], path: Path, categories: Sequence[str]) -> dict[str, list[dict[str, Any]]]:
-    groups = defaultdict(list)
+def _visible_box(entry: dict[str, Any]) -> Any:
+    return entry.get("vis_bbox") or entry.get("vbox") or entry.get("bbox_vis") or entry.get("visible_bbox")
+
+
+def _upright_box(box: Any, entry: dict[str, Any]) -> Iterable[float]:
+    """CVAT gives a rotated box as it was before the turn about its centre. This is the box that encloses it."""
+    x, y, width, height = _four(box)
+    if entry.get("bbox_mode") == _XYXY_ABS:
+        width, height = width - x, height - y
+    if degrees := _attributes(entry).get("rotation"):
+        cos, sin = (abs(round(turn(math.radians(float(degrees))), 12)) for turn in (math.cos, math.sin))
+        wide, high = width * cos + height * sin, width * sin + height * cos
+        return x + (width - wide) / 2, y + (height - high) / 2, wide, high
+    return x, y, width, height
+
+
+def _attributes(annotation: dict[str, Any]) -> dict[str, Any]:
+    return attributes if isinstance(attributes := annotation.get("attributes"), dict) else {}
+
+
+def is_region(annotation: dict[str, Any]) -> bool:
+    attributes = _attributes(annotation)
+    # CVAT, which adds attributes, sets iscrowd on every mask, since COCO keeps run-length masks for crowds.
+    is_cvat_mask = bool(attributes) and isinstance(annotation.get("segmentation"), dict)
+    flags = [annotation.get("ignore"), not is_cvat_mask and annotation.get("iscrowd")]
+    return any(map(as_flag, flags + [attributes.get(key) for key in ("ignore", "iscrowd", "is_crowd")]))
+
+
+def _by_id(entries: Iterable[Any], path: Path, kind: str) -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
     for position, entry in enumerate(entries):
-        with reading(f"{path}, annotation {position + 1}"):
-            if "category_id" not in entry or as_id(entry["category_id"]) in categories:
-                groups[as_id(entry["image_id"])].append(entry)
-    return groups
+        with reading(f"{path}, {kind}[{position}]"):
+            if found.setdefault(as_id(entry["id"]), entry) is not entry and kind == "images":
+                raise ValueError(f"the image ID {entry['id']!r} is repeated")
+    return found
+
+
+def _category_names(listed: dict[str, dict[str, Any]], used: Collection[str]) -> dict[str, str]:
+    names = {number: str(each.get("name", "")) for number, each in listed.items()}
+    return names or dict.fromkeys(sorted(filter(None, used)) or ["1"], "")
+
+
+def _person_categories(
+    listed: dict[str, dict[str, Any]], used: Collection[str], path: Path, wanted: Sequence[str | int]
+) -> list[str]:
+    if listed and used and all(used) and listed.keys().isdisjoint(used):
+        raise CrowdpedError(
+            f"The annotations of {path} have the category_id {some_of(sorted(used))}, "
+            f"but its categories are numbered {some_of(listed)}."
+        )
+    names = _category_names(listed, used)
+    held_by = {str(listed[number].get("supercategory")) for number in used if number in listed}
+    return categories.person_categories(names, used, path, wanted, [key for key in listed if names[key] in held_by])
+
+
+def _refuse_unlisted(annotated: Collection[str], images: Collection[str], path: Path) -> None:
+    if unknown := set(annotated) - set(images):
+        raise CrowdpedError(f"{path} has annotations for images that it does not list: {some_of(sorted(unknown))}.")
+
+
+def _not_truth(path: Path) -> CrowdpedError:
+    return CrowdpedError(f"{path} is a list, as results are. COCO truth is an object with images and annotations.")
 
 
 def annotated_images(
     content: Any, path: Path, wanted: Sequence[str | int] = ()
 ) -> tuple[list[tuple[dict[str, Any], list[dict[str, Any]]]], list[str]]:
-    """Each image with its person annotations, and the person category IDs."""
+    """Each image of a parsed file with its person annotations as they stand, and the person category IDs."""
     if not isinstance(content, dict):
-        raise CrowdpedError(f"{path} is a list, as results are. COCO truth is an object with images and annotations.")
+        raise _not_truth(path)
+    groups = defaultdict(list)
     with reading(str(path)):
-        categories = person_categories(content, path, wanted)
-        images, groups = _images_by_id(content, path), _group_by_image(content["annotations"], path, categories)
-    if unknown := groups.keys() - images.keys():
-        raise CrowdpedError(f"{path} has annotations for images that it does not list: {some_of(sorted(unknown))}.")
-    return [(image, groups[image_id]) for image_id, image in images.items()], categories
+        images, listed = _by_id(content["images"], path, "images"), content.get("categories") or ()
+        kinds = [as_id(entry.get("category_id", "")) for entry in content["annotations"]]
+        people = _person_categories(_by_id(listed, path, "categories"), set(kinds), path, wanted)
+        for kind, entry in zip(kinds, content["annotations"], strict=True):
+            if kind in ("", *people):
+                groups[as_id(entry["image_id"])].append(entry)
+    _refuse_unlisted(groups, images, path)
+    return [(image, groups[image_id]) for image_id, image in images.items()], people
 
 
-def is_region(annotation: dict[str, Any]) -> bool:
-    return as_flag(annotation.get("iscrowd")) or as_flag(annotation.get("ignore"))
+def _annotation_columns(entries: Iterable[Any], path: Path, with_fields: bool) -> dict[str, _Columns]:
+    groups: dict[str, _Columns] = defaultdict(_Columns)
+    position = 0
+    with reading(lambda: f"{path}, annotation {position + 1}"):
+        for position, entry in enumerate(entries):  # noqa: B007
+            columns, seen = groups[as_id(entry["image_id"])], _visible_box(entry)
+            # Only a person needs a box. That is checked once the categories are known.
+            columns.boxes.extend(_upright_box(entry["bbox"], entry) if entry.get("bbox") else _UNKNOWN)
+            columns.visible.extend(_upright_box(seen, entry) if seen else _UNKNOWN)
+            share = entry.get("vis_ratio", entry.get("visibility"))
+            columns.numbers.append(share if isinstance(share, int | float) else math.nan)
+            columns.categories.append(_cached_id(entry.get("category_id", "")))
+            columns.is_region.append(is_region(entry))
+            if with_fields:
+                columns.entries.append(entry)
+    return groups
 
 
-def parse_truth(content: Any, path: Path, wanted: Sequence[str | int] = (), with_fields: bool = False) -> Truth:
-    annotated, categories = annotated_images(content, path, wanted)
-    builder = TruthBuilder()
-    for image, entries in annotated:
+def _image_name(image: dict[str, Any]) -> str:
+    keys = ("file_name", "im_name", "filename", "coco_url")
+    name = str(next((image[key] for key in keys if image.get(key)), as_id(image["id"])))
+    city = "im_name" in image and _CITYSCAPES_NAME.fullmatch(name)
+    return f"{city[1]}/{name}" if city else name
+
+
+def read_truth(path: Path, wanted: Sequence[str | int] = (), with_fields: bool = False) -> Truth:
+    lists: dict[str, Any] = {}
+    for key, entries in json_lists(path):
+        if key is None:
+            raise _not_truth(path)
+        if key == "annotations":
+            lists[key] = _annotation_columns(entries, path, with_fields)
+        elif key in ("images", "categories"):
+            lists[key] = _by_id(entries, path, key)
+    with reading(str(path)):
+        images, listed, groups = lists["images"], lists.get("categories", {}), lists.get("annotations", {})
+    _refuse_unlisted(groups, images, path)
+    used = {kind for columns in groups.values() for kind in columns.categories}
+    people = _person_categories(listed, used, path, wanted)
+    regions = categories.region_categories(_category_names(listed, used)) - set(people)
+
+    # The official file names its images by im_name. Pedestron's has visibilities, which Cityscapes' own labels lack.
+    first = next(iter(images.values()), {"id": 0})
+    is_citypersons = "leftImg8bit" in _image_name(first) and (
+        "im_name" in first or any(np.isfinite(each.visible + each.numbers).any() for each in groups.values())
+    )
+    regions |= used - {"", *people} if is_citypersons else set()
+
+    builder, counted = TruthBuilder(), {"", *people, *regions}
+    for image_id, image in images.items():
+        columns = groups.pop(image_id, None) or _Columns()
+        rows = [row for row, kind in enumerate(columns.categories) if kind in counted]
+        boxes, visible = (np.array(each).reshape(-1, 4)[rows] for each in (columns.boxes, columns.visible))
         with reading(where := f"{path}, image {image['id']!r}"):
-            name = image.get("file_name") or image.get("im_name") or as_id(image["id"])
-            full, ignore = [entry["bbox"] for entry in entries], [is_region(entry) for entry in entries]
-            visible = [entry.get("vis_bbox") or entry.get("vbox") or entry.get("bbox_vis") or None for entry in entries]
-            fields = entries if with_fields else None
+            if np.isnan(boxes).all(axis=1).any():
+                raise KeyError("bbox")
             builder.add(
-                where, as_id(image["id"]), str(name), as_size(image), full, ignore, visible=visible, fields=fields
+                where,
+                image_id,
+                _image_name(image),
+                as_size(image),
+                boxes,
+                [columns.is_region[row] or columns.categories[row] in regions for row in rows],
+                visible=visible,
+                visibility=np.array(columns.numbers)[rows],
+                fields=[columns.entries[row] for row in rows] if with_fields else None,
             )
-    citypersons = bool(annotated) and "leftImg8bit" in str(annotated[0][0].get("im_name"))
-    return builder.finish("citypersons" if citypersons else "coco", person_categories=categories)
+    return builder.finish(
+        "citypersons" if is_citypersons else "coco",
+        person_categories=people,
+        person_names=[str(listed[each].get("name")).strip().lower() for each in people if listed],
+        other_categories=sorted(used - counted),
+        labelled="annotations" in lists,
+    )
 
 
-def parse_detections(content: Any, path: Path, categories: Sequence[str]) -> list[ImageDetections]:
-    """A list of results, of which the truth's person ``categories`` count; or a data set with scores."""
-    if isinstance(content, dict):
-        groups = annotated_images(content, path)[0]
-    else:
-        with reading(str(path)):
-            present = {as_id(entry["category_id"]) for entry in content if "category_id" in entry}
-        categories = categories or (list(present) if len(present) == 1 else ["1"])
-        if present and present.isdisjoint(categories):
-            raise CrowdpedError(
-                f"No result in {path} has the person category_id ({some_of(categories)}). "
-                f"They have: {some_of(sorted(present))}."
-            )
-        groups = [({"id": key}, entries) for key, entries in _group_by_image(content, path, categories).items()]
-    detections = []
-    for image, entries in groups:
-        with reading(f"{path}, image {image['id']!r}"):
-            found = image_detections(as_id(image["id"]), entries, "bbox", "vis_bbox")
-            found.size, found.file_name = as_size(image), image.get("file_name")
-            detections.append(found)
-    return detections
+def _result_columns(entries: Iterable[Any], path: Path) -> dict[tuple[Any, Any], _Columns]:
+    groups: dict[tuple[Any, Any], _Columns] = defaultdict(_Columns)
+    position = 0
+    with reading(lambda: f"{path}, result {position + 1}"):
+        for position, entry in enumerate(entries):  # noqa: B007
+            name = entry.get("file_name")
+            columns = groups[_cached_id(entry.get("image_id", name) if name else entry["image_id"]), name]
+            columns.boxes.extend(_four(entry["bbox"]))
+            if seen := _visible_box(entry):
+                columns.visible.extend(_four(seen))
+            columns.numbers.append(float(entry["score"]))
+            columns.categories.append(_cached_id(entry.get("category_id", "")))
+    return groups
+
+
+def read_results(path: Path) -> Results:
+    """A list of results, or a data set whose annotations have scores."""
+    lists: dict[str, Any] = {}
+    for key, entries in json_lists(path):
+        if key in (None, "annotations"):
+            lists["annotations"] = _result_columns(entries, path)
+        elif key in ("images", "categories"):
+            lists[key] = _by_id(entries, path, key)
+    with reading(str(path)):
+        groups, images = lists["annotations"], lists.get("images", {})
+    annotated = {image_id for image_id, _ in groups}
+    if images:
+        _refuse_unlisted(annotated, images, path)
+    results = Results([])
+    for image_id, name in [*groups, *((key, None) for key in images if key not in annotated)]:
+        columns, image = groups.pop((image_id, name), None) or _Columns(), images.get(image_id, {})
+        boxes, visible = (np.frombuffer(each).reshape(-1, 4) for each in (columns.boxes, columns.visible))
+        with reading(f"{path}, image {image_id!r}"):
+            found = ImageDetections.checked(image_id, boxes, columns.numbers, visible, columns.categories)
+            found.size, found.file_name = as_size(image), name or image.get("file_name")
+        results.images.append(found)
+    results.names = _category_names(lists["categories"], ()) if lists.get("categories") else {}
+    return results
 
 
 def result_objects(found: ImageDetections, image_id: int | str, category_id: int | str = 1) -> list[dict[str, Any]]:
     keys = {"image_id": image_id, "category_id": category_id}
     return [keys | entry for entry in detection_objects(found, "bbox", "vis_bbox")]
+
+
+def results_text(found: ImageDetections, category_id: str) -> str:
+    """One image's entries of a result list, with commas between."""
+    image, category = (
+        each if each.isdecimal() and str(int(each)) == each else json.dumps(each) for each in (found.id, category_id)
+    )
+    return detections_text(found, "bbox", "vis_bbox", before=f'"image_id": {image}, "category_id": {category}, ')

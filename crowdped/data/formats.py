@@ -1,77 +1,72 @@
-"""Read truth and results in any supported format, and pair them up."""
+"""Tells a file's format, and hands it to that format's reader."""
 
-from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from ..errors import CrowdpedError, some_of
-from ..files import opened, read_json
-from . import citypersons, coco, odgt
-from .images import IMAGE_SUFFIXES
+from ..errors import CrowdpedError
+from ..files import opened
+from . import citypersons, coco, listing, mot, odgt, yolo
+from .pairing import pair_results
 from .records import ImageDetections, Truth
 
+_SNIFFED = 4096
+_YOLO_FILES = ("data.yaml", "data.yml", "dataset.yaml")
 
-def _is_odgt(path: Path) -> bool:
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _json_format(path: Path) -> str:
     # CrowdDet names its .odgt results .json, so the name alone does not settle it.
+    if _suffix(path) == ".odgt":
+        return "odgt"
     with opened(path, "rb") as file:
-        start = file.read(4096).lstrip(b"\xef\xbb\xbf \t\r\n")
-    return not start or ".odgt" in path.name.lower() or b'"gtboxes"' in start or b'"dtboxes"' in start
+        start = file.read(_SNIFFED)
+    is_short, start = len(start) < _SNIFFED, start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n")
+    if (is_short and not start) or b'"gtboxes"' in start or b'"dtboxes"' in start or ".odgt" in path.name.lower():
+        return "odgt"
+    return "text" if _suffix(path) in (".txt", ".csv", ".tsv") and start[:1] not in b"[{" else "coco"
 
 
 def read_truth(
-    path: Path, person_categories: Sequence[str | int] = (), *, split: str = "val", with_fields: bool = False
+    path: Path,
+    person_categories: Sequence[str | int] = (),
+    *,
+    part: str = "",
+    split: str = "val",
+    with_fields: bool = False,
 ) -> Truth:
-    if ".mat" in (suffix.lower() for suffix in path.suffixes[-2:]):
+    """``part`` is a MOTChallenge sequence's range of frames, or a YOLO data set's split in place of ``split``."""
+    if path.is_dir():
+        path = next((path / name for name in _YOLO_FILES if (path / name).is_file()), path)
+    if _suffix(path) in (".yaml", ".yml"):
+        truth = yolo.read_truth(path, part or split, person_categories)
+    elif mot.sequences(path):
+        truth = mot.read_truth(path, part, person_categories, with_fields)
+    elif part:
+        raise CrowdpedError(f"{path} has no part {part!r}: only YOLO data sets and MOTChallenge sequences have parts.")
+    elif _suffix(path) == ".mat" and path.is_file():
         truth = citypersons.read_truth(path)
-    elif _is_odgt(path):
+    elif path.is_dir() or (kind := _json_format(path)) == "text":
+        truth = listing.read_truth(path)
+    elif kind == "odgt":
         truth = odgt.read_truth(path, with_fields)
     else:
-        truth = coco.parse_truth(read_json(path), path, person_categories, with_fields)
+        truth = coco.read_truth(path, person_categories, with_fields)
     if not truth.images:
         raise CrowdpedError(f"{path} lists no images.")
     truth.name = truth.name or path.name.removesuffix(".gz").rsplit(".", 1)[0]
     return truth
 
 
-def read_detections(path: Path, truth: Truth) -> list[ImageDetections | None]:
-    """The detections for each image of ``truth``, in its order. None stands for an image absent from the file."""
-    if _is_odgt(path):
-        detections = odgt.read_detections(path)
+def read_detections(path: Path, truth: Truth, categories: Sequence[str] = ()) -> list[ImageDetections | None]:
+    """The detections for each image of ``truth``, in its order. None stands for an image absent from the file.
+
+    ``categories`` are those that mean a person in the result file, where that cannot be told.
+    """
+    if path.is_dir() or (kind := _json_format(path)) == "text":
+        results = mot.read_results(path, truth)
     else:
-        detections = coco.parse_detections(read_json(path), path, truth.person_categories)
-
-    by_id = {image.id: position for position, image in enumerate(truth.images)}
-    by_name = _index_by_name([image.file_name for image in truth.images])
-    paired: list[ImageDetections | None] = [None] * len(truth.images)
-    unknown = []
-    for found in detections:
-        # A file that names its images numbered them itself, so its IDs mean nothing here.
-        position = by_id.get(found.id) if found.file_name is None else None
-        if position is None:
-            names = _spellings(found.file_name or found.id)
-            position = next((by_name[name] for name in names if name in by_name), None)
-        if position is None:
-            unknown.append(repr(found.file_name or found.id))
-        elif paired[position] is not None:
-            raise CrowdpedError(f"{path} has two entries for the image {truth.images[position].file_name!r}.")
-        else:
-            paired[position] = found
-    if unknown:
-        raise CrowdpedError(
-            f"{path} has detections for images that are not in the truth: {some_of(unknown)}. "
-            f"The truth's IDs look like {truth.images[0].id!r}. Is it the same split?"
-        )
-    return paired
-
-
-def _spellings(file_name: str) -> list[str]:
-    """A path without its image suffix, then ever shorter tails of it."""
-    path = PurePosixPath(str(file_name).replace("\\", "/"))
-    parts = (path.with_suffix("") if path.suffix.lower() in IMAGE_SUFFIXES else path).parts
-    return ["/".join(parts[start:]) for start in range(len(parts))]
-
-
-def _index_by_name(file_names: Sequence[str]) -> dict[str, int]:
-    names = [(name, position) for position, file_name in enumerate(file_names) for name in _spellings(file_name)]
-    uses = Counter(name for name, _ in names)
-    return {name: position for name, position in names if uses[name] == 1}
+        results = odgt.read_results(path) if kind == "odgt" else coco.read_results(path)
+    return pair_results(results, truth, path, categories)

@@ -127,9 +127,10 @@ def _check_annotated_size(image: Image.Image, path: object, annotated: Size | No
 
 
 def read_size(path: str | PathLike[str], annotated: Size | None = None) -> Size:
-    """The size that :func:`read_image` gives, from the header alone."""
+    """The size as a viewer shows it, from the header. The ``annotated`` one must be that, or the stored one."""
     with _opened(path) as image:
-        return _check_annotated_size(image, path, annotated)
+        _check_annotated_size(image, path, annotated)
+        return _upright_size(image)
 
 
 def read_image(path: str | PathLike[str], annotated: Size | None = None) -> Pixels:

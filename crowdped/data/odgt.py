@@ -5,32 +5,42 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from ..files import read_json_lines
+from ..files import opened, read_json_lines
 from .builder import TruthBuilder
-from .records import ImageDetections, Truth, as_flag, as_id, as_size, detection_objects, image_detections, reading
+from .json_lists import json_lists
+from .json_text import detections_text
+from .records import ImageDetections, Results, Truth, as_flag, as_id, as_size, reading
 
 
 def _records(path: Path) -> Iterator[tuple[str, str, dict[str, Any]]]:
-    """Where each record is, its ID and its content."""
+    """Where each record is, its ID and its content. MMDetection writes them as one JSON list."""
+    with opened(path) as file:
+        is_list = file.read(4096).lstrip().startswith("[")
+    listed = (record for _, records in json_lists(path) for record in records)
+    unit, numbered = ("record", enumerate(listed, start=1)) if is_list else ("line", read_json_lines(path))
     seen: dict[str, int] = {}
-    for line, content in read_json_lines(path):
-        with reading(where := f"{path}, line {line}"):
+    for number, content in numbered:
+        with reading(where := f"{path}, {unit} {number}"):
             image_id = as_id(content["ID"])
-            if seen.setdefault(image_id, line) != line:
-                raise ValueError(f"the ID {image_id!r} is already on line {seen[image_id]}")
+            if seen.setdefault(image_id, number) != number:
+                raise ValueError(f"the ID {image_id!r} is already on {unit} {seen[image_id]}")
         yield where, image_id, content
 
 
 def _is_region(entry: dict[str, Any]) -> bool:
     # head_attr.ignore is about the head alone.
-    return entry.get("tag", "person").strip().lower() != "person" or as_flag((entry.get("extra") or {}).get("ignore"))
+    is_person = str(entry.get("tag", "person")).strip().lower() in ("person", "1")
+    return not is_person or as_flag((entry.get("extra") or {}).get("ignore"))
 
 
 def read_truth(path: Path, with_fields: bool = False) -> Truth:
-    builder = TruthBuilder()
+    builder, labelled = TruthBuilder(), set()
     for where, image_id, content in _records(path):
         with reading(where):
-            entries = content["gtboxes"]
+            labelled.add("gtboxes" in content)
+            if len(labelled) > 1:
+                raise ValueError("some records have 'gtboxes' and some do not")
+            entries = content.get("gtboxes") or []
             builder.add(
                 where,
                 image_id,
@@ -42,16 +52,26 @@ def read_truth(path: Path, with_fields: bool = False) -> Truth:
                 visibility=[(entry.get("extra") or {}).get("visibility") for entry in entries],
                 fields=entries if with_fields else None,
             )
-    return builder.finish("odgt")
+    return builder.finish("odgt", labelled=True in labelled)
 
 
-def read_detections(path: Path) -> list[ImageDetections]:
-    images = []
+def read_results(path: Path) -> Results:
+    results = Results([], has_tags=True)
     for where, image_id, content in _records(path):
         with reading(where):
-            images.append(found := image_detections(image_id, content["dtboxes"], "box", "vbox"))
+            entries = content["dtboxes"]
+            tags = [entry.get("tag", "") for entry in entries]
+            spelt = {tag: as_id(tag).lower() for tag in set(tags)}
+            found = ImageDetections.checked(
+                image_id,
+                [entry["box"] for entry in entries],
+                [entry["score"] for entry in entries],
+                [box for entry in entries if (box := entry.get("vbox"))],
+                list(map(spelt.__getitem__, tags)),
+            )
             found.size, found.file_name = as_size(content), content.get("file_name")
-    return images
+        results.images.append(found)
+    return results
 
 
 def detection_line(found: ImageDetections) -> str:
@@ -60,5 +80,5 @@ def detection_line(found: ImageDetections) -> str:
         record["file_name"] = found.file_name
     if found.size is not None:
         record["width"], record["height"] = found.size
-    record["dtboxes"] = [entry | {"tag": 1} for entry in detection_objects(found, "box", "vbox")]
-    return json.dumps(record) + "\n"
+    entries = detections_text(found, "box", "vbox", after=', "tag": 1')
+    return f'{json.dumps(record)[:-1]}, "dtboxes": [{entries}]}}\n'

@@ -1,6 +1,6 @@
 """The truth and the detections of one image, whatever file they came from. Boxes are x1, y1, x2, y2."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +31,7 @@ class ImageTruth:
     fields: list[dict[str, Any]] | None = None  # what else the labels say of each row, such as a head box
     path: str | None = None  # the image file, once it is found
     frame: tuple[str, int] | None = None  # a sequence's name, and the position in it from 1
+    frame_rate: float | None = None
 
     @property
     def known_boxes(self) -> str:
@@ -42,6 +43,7 @@ class Truth:
     images: list[ImageTruth]
     format: str  # "odgt", "coco", "citypersons", "yolo", "mot" or "list"
     person_categories: list[str] = field(default_factory=list)  # their IDs, where the format has categories
+    person_names: list[str] = field(default_factory=list)  # the same categories by name, in lower case
     other_categories: list[str] = field(default_factory=list)  # those of the rest that are in use
     name: str = ""
     labelled: bool = True  # a benchmark's test set is only a list of images
@@ -75,19 +77,48 @@ class ImageDetections:
     visible_boxes: Floats | None = None
     size: Size | None = None
     file_name: str | None = None
+    categories: NDArray[np.str_] | None = None  # (N,), until the people are picked out; "" where the file gives none
+
+    @classmethod
+    def checked(
+        cls, image_id: str, boxes: Any, scores: Any, visible: Any = (), categories: Sequence[str] = ()
+    ) -> "ImageDetections":
+        """From a file's x, y, w, h boxes. The ``visible`` ones count if every detection has one."""
+        corners = as_corners(boxes, limits.MAX_DETECTIONS_PER_IMAGE)
+        found = cls(image_id, corners, np.array(scores, dtype=np.float64).reshape(len(corners)))
+        if not np.isfinite(found.scores).all():
+            raise ValueError(f"the score {scores[int(np.isfinite(found.scores).argmin())]} is not a finite number")
+        if len(visible) == len(corners):
+            found.visible_boxes = as_corners(visible, len(corners))
+        kinds = categories[:1] if len(set(categories)) == 1 else categories
+        found.categories = np.broadcast_to(np.array(kinds or [""]), len(corners))
+        return found
+
+
+@dataclass
+class Results:
+    """A result file as it was read: of any category, and not yet paired with the truth."""
+
+    images: list[ImageDetections]
+    names: dict[str, str] = field(default_factory=dict)  # of its categories by ID, if it lists them
+    has_tags: bool = False  # its categories are CrowdHuman's tags, whatever the truth's are
 
 
 @contextmanager
-def reading(where: str) -> Iterator[None]:
+def reading(where: str | Callable[[], str]) -> Iterator[None]:
     """Turn a record of the wrong shape into an error that says ``where`` it is."""
+
+    def place() -> str:
+        return where if isinstance(where, str) else where()
+
     try:
         yield
     except KeyError as error:
-        raise CrowdpedError(f"{where}: {error} is missing.") from None
+        raise CrowdpedError(f"{place()}: {error} is missing.") from None
     except (ValueError, OverflowError) as error:
-        raise CrowdpedError(f"{where}: {error}.") from None
+        raise CrowdpedError(f"{place()}: {error}.") from None
     except (TypeError, AttributeError, IndexError) as error:
-        raise CrowdpedError(f"{where}: a value has the wrong type ({error}).") from None
+        raise CrowdpedError(f"{place()}: a value has the wrong type ({error}).") from None
 
 
 def as_id(value: Any) -> str:
@@ -96,11 +127,11 @@ def as_id(value: Any) -> str:
         value = int(value)
     if not isinstance(value, str | int):
         raise ValueError(f"{value!r} is not an ID")
-    return str(value)
+    return str(value).strip()
 
 
 def as_flag(value: Any) -> bool:
-    return bool(value) and str(value).lower() not in ("0", "0.0", "false")
+    return bool(value) and str(value).strip().lower() not in ("0", "0.0", "false", "no", "")
 
 
 def as_size(record: dict[str, Any]) -> Size | None:
@@ -126,21 +157,12 @@ def as_corners(boxes: Sequence[Any] | Floats, limit: int, allow_negative: bool =
 
 
 def as_xywh(boxes: Floats) -> Floats:
-    return np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], axis=1)
-
-
-def image_detections(image_id: str, found: Sequence[dict[str, Any]], box_key: str, visible_key: str) -> ImageDetections:
-    """From a list of JSON objects with x, y, w, h boxes and a ``score``."""
-    boxes = as_corners([each[box_key] for each in found], limits.MAX_DETECTIONS_PER_IMAGE)
-    scores = np.array([each["score"] for each in found], dtype=np.float64).reshape(len(found))
-    if not np.isfinite(scores).all():
-        raise ValueError(f"the score {found[int(np.isfinite(scores).argmin())]['score']} is not a finite number")
-    visible = [each.get(visible_key) for each in found]
-    return ImageDetections(image_id, boxes, scores, None if None in visible else as_corners(visible, len(visible)))
+    x1, y1, x2, y2 = boxes.T
+    return np.stack([x1, y1, x2 - x1, y2 - y1]).T
 
 
 def detection_objects(found: ImageDetections, box_key: str, visible_key: str) -> list[dict[str, Any]]:
-    """The inverse of :func:`image_detections`, to a hundredth of a pixel."""
+    """JSON objects with x, y, w, h boxes, to a hundredth of a pixel."""
     columns = {box_key: as_xywh(found.boxes.astype(float)).round(2), "score": found.scores.astype(float).round(8)}
     if found.visible_boxes is not None:
         columns[visible_key] = as_xywh(found.visible_boxes.astype(float)).round(2)

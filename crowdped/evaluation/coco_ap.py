@@ -1,42 +1,40 @@
-"""COCO's AP through pycocotools."""
+"""COCO's AP. It equals pycocotools', whose loops in Python take minutes over a crowded test set."""
 
-import io
-from contextlib import redirect_stdout
-from typing import Any
+from collections.abc import Sequence
 
-from pycocotools.coco import COCO
-from pycocotools.cocoeval import COCOeval
+import numpy as np
+from pycocotools import mask
 
-from .. import limits
-from ..data.records import Floats, Truth, as_xywh
-from .protocols import Paired
+from ..data.records import Flags, Floats, as_xywh
+from .curves import Ranking
+from .matching import BLOCK, FALSE_POSITIVE, IGNORED, Outcomes, by_falling_score, take_greedily
 
-
-def _index(images: int, groups: list[tuple[int, Floats, str, list[Any]]]) -> COCO:
-    annotations: list[dict[str, Any]] = []
-    for image, boxes, key, values in groups:
-        for box, value in zip(as_xywh(boxes).tolist(), values, strict=True):
-            shared = {"id": len(annotations) + 1, "image_id": image, "category_id": 1, "area": box[2] * box[3]}
-            annotations.append(shared | {"bbox": box, key: value})
-    index = COCO()
-    index.dataset = {
-        "images": [{"id": i} for i in range(images)],
-        "categories": [{"id": 1}],
-        "annotations": annotations,
-    }
-    index.createIndex()
-    return index
+_IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
+_RECALLS = np.linspace(0, 1, 101)
 
 
-def coco_ap(truth: Truth, detections: Paired) -> dict[str, float]:
-    """AP over IoU 0.5 to 0.95, at 0.5 and at 0.75, in percent, without the cap of 100 detections an image."""
-    wanted = [(i, image.boxes, "iscrowd", image.ignore.tolist()) for i, image in enumerate(truth.images)]
-    found = [(i, image.boxes, "score", image.scores.tolist()) for i, image in enumerate(detections) if image]
-    with redirect_stdout(io.StringIO()):
-        evaluation = COCOeval(_index(len(wanted), wanted), _index(len(wanted), found), "bbox")
-        evaluation.params.maxDets = [limits.MAX_DETECTIONS_PER_IMAGE]
-        evaluation.params.areaRng, evaluation.params.areaRngLbl = [[0, float("inf")]], ["all"]
-        evaluation.evaluate()
-        evaluation.accumulate()
-    by_iou = 100 * evaluation.eval["precision"][:, :, 0, 0, 0].mean(axis=1)
-    return {"COCO_AP": float(by_iou.mean()), "COCO_AP50": float(by_iou[0]), "COCO_AP75": float(by_iou[5])}
+def coco_outcomes(boxes: Floats, scores: Floats, truth: Floats, is_crowd: Flags) -> Outcomes:
+    """With a row of outcomes for each IoU threshold, in which any person matched is 0."""
+    boxes, scores = by_falling_score(boxes, scores)
+    found, wanted = (np.ascontiguousarray(as_xywh(each), float) for each in (boxes, truth))
+    outcomes = np.full((len(_IOU_THRESHOLDS), len(found)), FALSE_POSITIVE, np.int32)
+    free = np.ones((len(_IOU_THRESHOLDS), np.count_nonzero(~is_crowd)), bool)
+    step = max(1, BLOCK // max(1, len(wanted)))
+    for start in range(0, len(found) if len(wanted) else 0, step):
+        part = slice(start, start + step)
+        overlap = mask.iou(found[part], wanted, is_crowd.astype(np.uint8)).T
+        iou, covered = overlap[~is_crowd], overlap[is_crowd].max(axis=0, initial=0)
+        for threshold, outcome, left in zip(_IOU_THRESHOLDS, outcomes[:, part], free, strict=True):
+            outcome[covered >= threshold] = IGNORED
+            take_greedily(iou, iou >= threshold, left, outcome, last_wins=True)
+    return Outcomes(scores, np.minimum(outcomes, 0).astype(np.int8), free.shape[1])
+
+
+def coco_ap(images: Sequence[Outcomes]) -> dict[str, float]:
+    """AP over IoU 0.5 to 0.95, at 0.5 and at 0.75, without the cap of 100 detections an image."""
+    by_iou = []
+    for row in range(len(_IOU_THRESHOLDS)):
+        curve = Ranking([Outcomes(each.scores, each.outcome[row], each.people_count) for each in images]).curve()
+        best_from_here = np.maximum.accumulate(np.append(curve.precision, 0)[::-1])[::-1]
+        by_iou.append(float(best_from_here[np.searchsorted(curve.recall, _RECALLS)].mean()))
+    return {"COCO_AP": float(np.mean(by_iou)), "COCO_AP50": by_iou[0], "COCO_AP75": by_iou[5]}

@@ -1,13 +1,17 @@
 """Match one image's detections to its people."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..data.records import Flags, Floats, Indices
 
+Outcome = NDArray[np.int32]
+
 FALSE_POSITIVE, IGNORED = -1, -2
-_BLOCK = 2**20  # overlaps held at once
+BLOCK = 2**20  # overlaps held at once
 
 
 def area(boxes: Floats) -> Floats:
@@ -21,30 +25,95 @@ def intersection(a: Floats, b: Floats) -> Floats:
     return np.maximum(width, 0) * np.maximum(height, 0)
 
 
+def overlap_blocks(boxes: Floats, others: Floats, over_union: bool = True) -> Iterator[tuple[slice, Floats]]:
+    """The IoU or, without ``over_union``, the share of each of ``boxes`` that the other covers.
+
+    It comes for some of ``boxes`` at a time, with a row for each of ``others``: NumPy is quickest along long rows.
+    """
+    left, top, right, bottom = others.T[:, :, None]
+    step = max(1, BLOCK // max(1, len(others)))
+    for start in range(0, len(boxes), step):
+        part = slice(start, start + step)
+        x1, y1, x2, y2 = np.ascontiguousarray(boxes[part].T, dtype=float)
+        shared, height = np.minimum(x2, right), np.minimum(y2, bottom)
+        shared -= np.maximum(x1, left)
+        height -= np.maximum(y1, top)
+        np.maximum(shared, 0, out=shared)
+        shared *= np.maximum(height, 0, out=height)
+        whole = (x2 - x1) * (y2 - y1)
+        if over_union:
+            whole = np.add(whole, (right - left) * (bottom - top), out=height)
+            whole -= shared
+        shared /= np.maximum(whole, 1e-12, out=whole)
+        yield part, shared
+
+
 def overlaps(boxes: Floats, others: Floats, over_union: bool = True) -> Floats:
-    """The (N, M) IoU or, without ``over_union``, the share of each of ``boxes`` that the other covers."""
-    result = np.empty((len(boxes), len(others)))
-    rows = max(1, _BLOCK // max(1, len(others)))
-    for start in range(0, len(boxes), rows):
-        block = boxes[start : start + rows, None]
-        shared = intersection(block, others)
-        whole = area(block) + area(others) - shared if over_union else area(block)
-        np.divide(shared, np.maximum(whole, 1e-12), out=result[start : start + rows])
+    """All of :func:`overlap_blocks` at once, as (N, M)."""
+    result = np.empty((len(others), len(boxes)))
+    for part, block in overlap_blocks(boxes, others, over_union):
+        result[:, part] = block
+    return result.T
+
+
+def most_covered(boxes: Floats, regions: Floats) -> Floats:
+    """The largest share of each box that one region covers."""
+    result = np.zeros(len(boxes))
+    for part, block in overlap_blocks(boxes, regions, over_union=False) if len(regions) else ():
+        result[part] = block.max(axis=0)
     return result
 
 
+def take_greedily(iou: Floats, allowed: Flags, free: Flags, outcome: Outcome, last_wins: bool) -> None:
+    """Each column in turn takes the best ``allowed`` row that is still ``free``. This updates that and ``outcome``."""
+    # Each free person waits for their next allowed column, and the earliest of those is served.
+    width = allowed.shape[1]
+    waiting = np.where(allowed.any(axis=1) & free, allowed.argmax(axis=1), width)
+    while len(waiting):
+        # Everyone before the first column that two people wait for gets the column they wait for.
+        columns = np.sort(waiting)
+        shared = columns[1:][columns[1:] == columns[:-1]]
+        contested = int(shared[0]) if len(shared) else width
+        served = np.flatnonzero(waiting < contested)
+        outcome[waiting[served]], free[served], waiting[served] = served, False, width
+        if contested == width:
+            return
+        rivals = np.flatnonzero(waiting == contested)[:: -1 if last_wins else 1]
+        winner = rivals[iou[rivals, contested].argmax()]
+        later = allowed[rivals, contested:]
+        later[:, 0] = False
+        steps = later.argmax(axis=1)
+        waiting[rivals] = np.where(steps > 0, contested + steps, width)
+        outcome[contested], free[winner], waiting[winner] = winner, False, width
+
+
 @dataclass
-class MatchedImage:
-    """An image as a protocol sees it. Its D detections are sorted by falling score."""
+class Outcomes:
+    """What the curves need of an image. Its D detections are sorted by falling score."""
+
+    scores: Floats  # (D,)
+    outcome: Outcome  # (D,), the person matched, FALSE_POSITIVE or IGNORED
+    people_count: int
+
+
+@dataclass
+class MatchedImage(Outcomes):
+    """An image as a protocol sees it."""
 
     boxes: Floats  # (D, 4)
-    scores: Floats  # (D,)
     people: Floats  # (P, 4)
     regions: Floats  # (M, 4)
     person_rows: Indices  # (P,), each person's row in the truth
-    edges: tuple[Indices, Indices, Floats]  # the detection, person and IoU of each pair that may match
     covered: Flags  # (D,), inside an ignore region
-    outcome: Indices  # (D,), the person matched, FALSE_POSITIVE or IGNORED
+    candidates: Indices  # the detections that overlap someone enough to match
+    iou: Floats | None  # (P, D), unless that is over one block
+
+
+def by_falling_score(boxes: Floats, scores: Floats) -> tuple[Floats, Floats]:
+    if (scores[:-1] >= scores[1:]).all():
+        return boxes, scores
+    order = np.argsort(-scores, kind="stable")
+    return boxes.take(order, axis=0), scores[order]
 
 
 def match_image(
@@ -54,21 +123,16 @@ def match_image(
 
     Failing that it is dropped if an ignore region covers that share of it, and is otherwise false.
     """
-    order = np.argsort(-scores, kind="stable")
-    boxes, people, regions = boxes[order], truth[~ignore], truth[ignore]
+    (boxes, scores), people, regions = by_falling_score(boxes, scores), truth[~ignore], truth[ignore]
     reaches = np.greater_equal if inclusive else np.greater
-    iou = overlaps(boxes, people)
-    detection, person = np.nonzero(reaches(iou, threshold))
-    edges = detection, person, iou[detection, person]
-    covered = reaches(overlaps(boxes, regions, over_union=False), threshold).any(axis=1)
-
-    outcome = np.where(covered, IGNORED, FALSE_POSITIVE)
-    # Of two people who fit equally well, CrowdDet's evaluator takes the first and CityPersons' the last.
-    by_preference = np.lexsort((-person if inclusive else person, -edges[2], detection))
-    finder: dict[int, int] = {}
-    last = -1
-    for candidate, wanted in zip(detection[by_preference].tolist(), person[by_preference].tolist(), strict=True):
-        if candidate != last and wanted not in finder:
-            finder[wanted] = last = candidate
-    outcome[list(finder.values())] = list(finder)
-    return MatchedImage(boxes, scores[order], people, regions, np.flatnonzero(~ignore), edges, covered, outcome)
+    covered = reaches(most_covered(boxes, regions), threshold) & bool(len(regions))
+    outcome = np.where(covered, np.int32(IGNORED), np.int32(FALSE_POSITIVE))
+    free, may_match, iou = np.ones(len(people), bool), np.zeros(len(boxes), bool), None
+    for part, iou in overlap_blocks(boxes, people):
+        allowed = reaches(iou, threshold)
+        may_match[part] = allowed.any(axis=0)
+        # Of two people who fit equally well, CrowdDet's evaluator takes the first and CityPersons' the last.
+        take_greedily(iou, allowed, free, outcome[part], last_wins=inclusive)
+    whole = iou if iou is not None and iou.shape[1] == len(boxes) else None
+    rows, candidates = np.flatnonzero(~ignore), np.flatnonzero(may_match)
+    return MatchedImage(scores, outcome, len(people), boxes, people, regions, rows, covered, candidates, whole)

@@ -1,16 +1,17 @@
 """The CrowdHuman and CityPersons protocols, shared by the evaluator, `crowdped score` and the report."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from ..data.records import Floats, ImageDetections, ImageTruth, Size, Truth
+from ..data.records import Flags, Floats, ImageDetections, ImageTruth, Size, Truth
 from ..errors import CrowdpedError
+from .coco_ap import coco_ap, coco_outcomes
 from .curves import Ranking
-from .jaccard import best_jaccard
-from .matching import MatchedImage, area, match_image
+from .jaccard import SCORE_THRESHOLDS, best_jaccard, jaccard_counts
+from .matching import MatchedImage, Outcomes, area, match_image
 
 Paired = Sequence[ImageDetections | None]  # one entry for each image of the truth
 
@@ -37,16 +38,20 @@ _CITYPERSONS_DETECTIONS, _CITYPERSONS_HEIGHT_MARGIN = 1000, 1.25
 class Scores:
     metrics: dict[str, float]  # in percent
     score_threshold: float | None = None  # where JI is best
+    left_out: list[str] = field(default_factory=list)  # why a usual metric is missing
 
     def __str__(self) -> str:
         notes = {f"MR_{name}": f"  ({subset})" for name, subset in SUBSETS.items()}
         if self.score_threshold is not None:
             notes["JI"] = f"  (at score > {self.score_threshold:g})"
-        return "\n".join(f"{name:<14}{value:7.2f}{notes.get(name, '')}" for name, value in self.metrics.items())
+        lines = [f"{name:<14}{value:7.2f}{notes.get(name, '')}" for name, value in self.metrics.items()]
+        return "\n".join(lines + self.left_out)
 
 
 def clip(boxes: Floats, size: Size | None) -> Floats:
-    return boxes if size is None else np.clip(boxes, 0, (size[0] - 1, size[1] - 1, *size))
+    if size is None:
+        return boxes
+    return np.minimum(np.maximum(boxes.T, 0.0, order="C"), [[size[0] - 1], [size[1] - 1], [size[0]], [size[1]]]).T
 
 
 def visibility(truth: ImageTruth) -> Floats | None:
@@ -87,6 +92,18 @@ def _match_crowdhuman(truth: ImageTruth, found: ImageDetections | None, visible:
     return match_image(clip(boxes, size), scores, wanted, truth.ignore, iou, inclusive=False)
 
 
+def _members(truth: ImageTruth, subset: Subset) -> Flags:
+    if (seen := visibility(truth)) is None:
+        raise CrowdpedError(
+            "The CityPersons protocol picks people by how much of them is visible, which the truth does not say for "
+            f"{truth.file_name!r}. Use --protocol crowdhuman."
+        )
+    members = ~truth.ignore
+    for values, (low, high) in zip((truth.boxes[:, 3] - truth.boxes[:, 1], seen), subset, strict=True):
+        members &= (values >= low) & (values <= high)
+    return members
+
+
 def _match_citypersons(
     truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float, subset: Subset
 ) -> MatchedImage:
@@ -97,15 +114,7 @@ def _match_citypersons(
         low, high = subset.heights
         keep = keep[(height >= low / _CITYPERSONS_HEIGHT_MARGIN) & (height < high * _CITYPERSONS_HEIGHT_MARGIN)]
         boxes, scores = boxes[keep], scores[keep]
-    ignore, seen = truth.ignore.copy(), visibility(truth)
-    if seen is None:
-        raise CrowdpedError(
-            "The CityPersons protocol picks people by how much of them is visible, which the truth does not say for "
-            f"{truth.file_name!r}. Use --protocol crowdhuman."
-        )
-    for values, (low, high) in zip((truth.boxes[:, 3] - truth.boxes[:, 1], seen), subset, strict=True):
-        ignore |= (values < low) | (values > high)
-    return match_image(boxes, scores, _wanted_boxes(truth, visible), ignore, iou, inclusive=True)
+    return match_image(boxes, scores, _wanted_boxes(truth, visible), ~_members(truth, subset), iou, inclusive=True)
 
 
 def match_dataset(
@@ -117,30 +126,93 @@ def match_dataset(
     return [_match_citypersons(*pair, visible, iou, SUBSETS[subset]) for pair in pairs]
 
 
+@dataclass
+class Tally:
+    """All that the scores need of one image. Images can be tallied apart, on any rank."""
+
+    outcomes: dict[str, Outcomes]  # by subset, and under "coco" for COCO's AP
+    jaccard: Floats | None = None
+
+
+class Scorer:
+    """Scores the full or the ``visible`` boxes, under the protocol that the truth's format implies by default.
+
+    Truth that cannot be scored so is refused at once.
+    """
+
+    def __init__(self, truth: Truth, protocol: str | None = None, visible: bool = False, iou: float = 0.5) -> None:
+        self.protocol, self.visible, self.iou = protocol or truth.protocol, visible, iou
+        if not truth.labelled:
+            raise CrowdpedError(f"{truth.name} lists images but has no labels, so there is nothing to score against.")
+        if all(image.ignore.all() for image in truth.images):
+            raise CrowdpedError(f"The truth {truth.name} has no people in it, so there is nothing to score.")
+        for image in truth.images:
+            _wanted_boxes(image, visible)
+        self._with_coco = truth.format in ("coco", "yolo", "mot") and visible != truth.knows("full")
+        self.subsets = ["everyone"]
+        if self.protocol == "citypersons":
+            counts = {name: sum(_members(each, SUBSETS[name]).sum() for each in truth.images) for name in SUBSETS}
+            if not counts["reasonable"]:
+                raise CrowdpedError(
+                    f"Nobody in {truth.name} is in CityPersons' reasonable subset ({SUBSETS['reasonable']}), so that "
+                    "protocol has nothing to score. Use --protocol crowdhuman."
+                )
+            self.subsets = [name for name in SUBSETS if counts[name]]
+
+    def match(self, image: ImageTruth, found: ImageDetections | None, subset: str) -> MatchedImage:
+        if self.protocol == "crowdhuman":
+            return _match_crowdhuman(image, found, self.visible, self.iou)
+        return _match_citypersons(image, found, self.visible, self.iou, SUBSETS[subset])
+
+    def tally(self, image: ImageTruth, found: ImageDetections | None, main: MatchedImage | None = None) -> Tally:
+        """``main`` is the match for the first subset, if that is at hand."""
+        main = main or self.match(image, found, self.subsets[0])
+        matched = {self.subsets[0]: main} | {name: self.match(image, found, name) for name in self.subsets[1:]}
+        tally = Tally({name: Outcomes(each.scores, each.outcome, each.people_count) for name, each in matched.items()})
+        if self.protocol == "crowdhuman":
+            tally.jaccard = jaccard_counts(main, self.iou)
+        if self._with_coco:
+            detections = _boxes_and_scores(image, found, self.visible)
+            tally.outcomes["coco"] = coco_outcomes(*detections, _wanted_boxes(image, self.visible), image.ignore)
+        return tally
+
+    def scores(self, tallies: Sequence[Tally]) -> Scores:
+        """From a tally for each image of the truth, in its order."""
+        outcomes = {name: [tally.outcomes[name] for tally in tallies] for name in tallies[0].outcomes}
+        curves = {name: Ranking(outcomes[name]).curve() for name in self.subsets}
+        curve, scores = curves[self.subsets[0]], Scores({})
+        if self.protocol == "citypersons":
+            metrics = {f"MR_{name}": each.miss_rate(self.protocol) for name, each in curves.items()}
+            metrics["AP"] = curve.average_precision()
+            empty = [name for name in SUBSETS if name not in curves]
+            scores.left_out = [f"No MR_{name}: nobody in the truth has {SUBSETS[name]}." for name in empty]
+        else:
+            everyone = outcomes[self.subsets[0]]
+            counts = [tally.jaccard for tally in tallies if tally.jaccard is not None]
+            jaccard, recall_there, best = best_jaccard(counts, sum(each.people_count for each in everyone))
+            metrics = {"AP": curve.average_precision(), "MR": curve.miss_rate(self.protocol), "JI": jaccard}
+            metrics |= {"Recall": curve.final_recall(), "RecallAtJI": recall_there}
+            if unusual := unusual_score_range(everyone):
+                del metrics["JI"], metrics["RecallAtJI"]
+                scores.left_out = [
+                    f"No JI or RecallAtJI: the scores run from {unusual[0]:g} to {unusual[1]:g}, and JI's thresholds "
+                    "are for scores from 0 to 1."
+                ]
+            else:
+                scores.score_threshold = float(SCORE_THRESHOLDS[best])
+        metrics |= coco_ap(outcomes["coco"]) if self._with_coco else {}
+        scores.metrics = {name: 100 * value for name, value in metrics.items()}
+        return scores
+
+
+def unusual_score_range(images: Sequence[Outcomes]) -> tuple[float, float] | None:
+    """The lowest and the highest score, if they are not within 0 to 1."""
+    ends = [end for image in images if len(image.scores) for end in (image.scores[0], image.scores[-1])]
+    return (min(ends), max(ends)) if ends and (min(ends) < 0 or max(ends) > 1 + 1e-6) else None
+
+
 def score(
     truth: Truth, detections: Paired, protocol: str | None = None, visible: bool = False, iou: float = 0.5
 ) -> Scores:
-    """Score the full or the ``visible`` boxes, under the protocol that the truth's format implies by default."""
-    protocol = protocol or truth.protocol
-    if all(image.ignore.all() for image in truth.images):
-        raise CrowdpedError("The truth has no people in it, so there is nothing to score.")
-    if protocol == "citypersons":
-        rankings = {name: Ranking(match_dataset(truth, detections, protocol, visible, iou, name)) for name in SUBSETS}
-        curves = {name: ranking.curve() for name, ranking in rankings.items()}
-        metrics = {f"MR_{name}": curve.miss_rate(protocol) for name, curve in curves.items()}
-        return Scores(_percent(metrics | {"AP": curves["reasonable"].average_precision()}))
-    images = match_dataset(truth, detections, protocol, visible, iou)
-    curve = Ranking(images).curve()
-    jaccard, recall_there, threshold = best_jaccard(images, iou)
-    metrics = {
-        "AP": curve.average_precision(),
-        "MR": curve.miss_rate(protocol),
-        "JI": jaccard,
-        "Recall": curve.final_recall(),
-        "RecallAtJI": recall_there,
-    }
-    return Scores(_percent(metrics), threshold)
-
-
-def _percent(metrics: dict[str, float]) -> dict[str, float]:
-    return {name: 100 * value for name, value in metrics.items()}
+    scorer = Scorer(truth, protocol, visible, iou)
+    return scorer.scores([scorer.tally(*pair) for pair in zip(truth.images, detections, strict=True)])

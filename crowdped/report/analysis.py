@@ -7,9 +7,9 @@ import numpy as np
 
 from ..data.records import Flags, Floats, Indices, Truth
 from ..evaluation.curves import Ranking
-from ..evaluation.jaccard import best_jaccard
-from ..evaluation.matching import FALSE_POSITIVE, MatchedImage, overlaps
-from ..evaluation.protocols import Paired, match_dataset, score, visibility
+from ..evaluation.jaccard import SCORE_THRESHOLDS, best_jaccard, jaccard_counts
+from ..evaluation.matching import FALSE_POSITIVE, MatchedImage, overlap_blocks
+from ..evaluation.protocols import Paired, Scorer, Scores, unusual_score_range, visibility
 
 FALSE_POSITIVE_KINDS = ("duplicate", "badly placed", "between two people", "background")
 NEAR_IOU, BETWEEN_IOU = 0.1, 0.25
@@ -17,14 +17,26 @@ NEAR_IOU, BETWEEN_IOU = 0.1, 0.25
 BINS = {"visibility": (0.2, 0.4, 0.65, 0.9), "height": (50, 75, 150, 300), "crowding": (0.1, 0.3, 0.5, 0.7)}
 
 
+def _two_best_overlaps(boxes: Floats, people: Floats) -> Floats:
+    """(2, N): each box's highest IoU, and its next highest."""
+    result = np.zeros((2, len(boxes)))
+    for part, iou in overlap_blocks(boxes, people) if len(people) else ():
+        best = iou.argmax(axis=0), np.arange(iou.shape[1])
+        result[0, part], iou[best] = iou[best], 0
+        result[1, part] = iou.max(axis=0)
+    return result
+
+
 def false_positive_kinds(boxes: Floats, people: Floats, iou: float) -> Indices:
     """An index into ``FALSE_POSITIVE_KINDS`` for each box that matched nobody."""
-    second, best = np.sort(np.pad(overlaps(boxes, people), ((0, 0), (2, 0))), axis=1)[:, -2:].T
+    best, second = _two_best_overlaps(boxes, people)
     return np.select([best > iou, second >= BETWEEN_IOU, best >= NEAR_IOU], [0, 2, 1], default=3)
 
 
 def found_people(image: MatchedImage, threshold: float) -> Flags:
-    return np.isin(np.arange(len(image.people)), image.outcome[image.scores > threshold])
+    found = np.zeros(len(image.people), bool)
+    found[image.outcome[(image.outcome >= 0) & (image.scores > threshold)]] = True
+    return found
 
 
 def false_positives(image: MatchedImage, threshold: float) -> Floats:
@@ -37,16 +49,26 @@ class Run:
 
     name: str
     detections: Paired
-    metrics: dict[str, float]
+    scores: Scores
     images: list[MatchedImage]
     ranking: Ranking
     threshold: float
 
     @classmethod
-    def of(cls, name: str, truth: Truth, detections: Paired, protocol: str, visible: bool, iou: float) -> "Run":
-        metrics = score(truth, detections, protocol, visible, iou).metrics
-        images = match_dataset(truth, detections, protocol, visible, iou)
-        return cls(name, detections, metrics, images, Ranking(images), best_jaccard(images, iou)[2])
+    def of(cls, name: str, truth: Truth, detections: Paired, scorer: Scorer) -> "Run":
+        images, tallies = [], []
+        for image, found in zip(truth.images, detections, strict=True):
+            images.append(matched := scorer.match(image, found, scorer.subsets[0]))
+            tallies.append(scorer.tally(image, found, matched))
+            matched.iou = None  # too large to keep for every image
+        scores = scorer.scores(tallies)
+        if (threshold := scores.score_threshold) is None:
+            low, high = unusual_score_range(images) or (0, 1)
+            thresholds = low + (high - low) * SCORE_THRESHOLDS
+            thresholds[0] -= 1e-9 * abs(low)
+            best = best_jaccard([jaccard_counts(image, scorer.iou, thresholds) for image in images], 1)[2]
+            threshold = float(thresholds[best])
+        return cls(name, detections, scores, images, Ranking(images), threshold)
 
     def false_positive_counts(self, iou: float) -> list[int]:
         kinds = [
@@ -54,23 +76,22 @@ class Run:
         ]
         return np.bincount(np.concatenate(kinds), minlength=len(FALSE_POSITIVE_KINDS)).tolist()
 
-    def recall_by(self, truth: Truth, trait: str) -> tuple[Indices, Indices]:
-        """The people found, and the people there are, in each range of ``BINS[trait]``."""
+    def recall_by(self, truth: Truth, trait: str) -> tuple[Indices, Indices] | None:
+        """The people found, and the people there are, in each range of ``BINS[trait]``; None if the truth lacks it."""
         values = []
         for image, matched in zip(truth.images, self.images, strict=True):
             boxes = image.boxes[matched.person_rows]
             if trait == "visibility":
-                seen = visibility(image)
-                values.append((np.ones(len(image.boxes)) if seen is None else seen)[matched.person_rows])
+                if (seen := visibility(image)) is None:
+                    return None
+                values.append(seen[matched.person_rows])
             elif trait == "height":
                 values.append(boxes[:, 3] - boxes[:, 1])
-            else:
-                values.append((overlaps(boxes, boxes) * (1 - np.eye(len(boxes)))).max(axis=1, initial=0))
-        bins = np.digitize(np.concatenate(values), BINS[trait])
+            else:  # the best is the box itself
+                values.append(_two_best_overlaps(boxes, boxes)[1])
+        bins, ranges = np.digitize(np.concatenate(values), BINS[trait]), len(BINS[trait]) + 1
         found = np.concatenate([found_people(image, self.threshold) for image in self.images])
-        return np.bincount(bins[found], minlength=len(BINS[trait]) + 1), np.bincount(
-            bins, minlength=len(BINS[trait]) + 1
-        )
+        return np.bincount(bins[found], minlength=ranges), np.bincount(bins, minlength=ranges)
 
     def worst_images(self, count: int) -> list[tuple[int, int, int]]:
         """The position, misses and false positives of the images with most errors."""

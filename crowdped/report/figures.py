@@ -17,7 +17,7 @@ from .analysis import Run, false_positives, found_people
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 RUN_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _FOUND, _MISSED, _FALSE, _IGNORED = (0.2, 0.7, 1.0), (1.0, 0.1, 0.1), (1.0, 0.85, 0.0), (0.6, 0.6, 0.6)
-_MAX_POINTS, _PICTURE_SIDE = 600, 900
+_PICTURE_SIDE = 900
 
 
 def run_colour(position: int) -> str:
@@ -28,20 +28,16 @@ def _uri(content: BytesIO, kind: str) -> str:
     return f"data:image/{kind};base64,{b64encode(content.getvalue()).decode()}"
 
 
-def curve_chart(runs: Sequence[Run], miss_rate: bool) -> str:
-    """Miss rate against FPPI, or precision against recall. The page has the legend, so no name gets in here."""
+def curve_figure(runs: Sequence[Run], miss_rate: bool) -> Figure:
+    """Miss rate against FPPI, or precision against recall, with a line for each run and no legend."""
     figure = Figure(figsize=(5.2, 3.9), layout="constrained")
     axes = figure.subplots()
     lowest = 50.0
     for position, run in enumerate(runs):
         curve = run.ranking.curve()
         x, y = (curve.fppi, 100 - 100 * curve.recall) if miss_rate else (100 * curve.recall, 100 * curve.precision)
-        if len(x):
-            # Evenly spaced along the x axis, which is logarithmic for FPPI.
-            steps = np.geomspace(1e-3, 10, _MAX_POINTS) if miss_rate else np.linspace(0, x[-1], _MAX_POINTS)
-            points = np.unique(np.minimum(np.searchsorted(x, steps), len(x) - 1))
-            axes.plot(x[points], y[points], color=run_colour(position))
-            lowest = min(lowest, y[points].min())
+        axes.plot(x, y, color=run_colour(position))  # Matplotlib leaves out the points that would not show
+        lowest = min(lowest, y[x <= 10].min(initial=lowest))
     if miss_rate:
         axes.axvspan(0.01, 1, color="0.94", zorder=0)
         axes.set(xlim=(1e-3, 10), ylim=(max(0.8 * lowest, 0.5), 100), xscale="log", yscale="log")
@@ -52,8 +48,13 @@ def curve_chart(runs: Sequence[Run], miss_rate: bool) -> str:
     else:
         axes.set(xlim=(0, 100), ylim=(0, 101), xlabel="Recall, %", ylabel="Precision, %")
     axes.grid(color="0.85")
+    return figure
+
+
+def curve_chart(runs: Sequence[Run], miss_rate: bool) -> str:
+    """The page has the legend, so no name gets in here."""
     content = BytesIO()
-    figure.savefig(content, format="svg", metadata={"Date": None})
+    curve_figure(runs, miss_rate).savefig(content, format="svg", metadata={"Date": None})
     return _uri(content, "svg+xml")
 
 

@@ -9,16 +9,17 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from ..data.locate import locate_images
+from ..data.datasets import find_images
 from ..data.records import Truth
 from ..errors import CrowdpedError
+from ..evaluation.inputs import Inputs
 from . import analysis
 from .analysis import Run
 from .figures import curve_chart, error_picture, run_colour
 
 _TRAITS = {
     "visibility": "visible area over full area",
-    "height": "of the full box, in pixels",
+    "height": "in pixels",
     "crowding": "highest IoU with another person",
 }
 
@@ -38,7 +39,9 @@ def _ranges(edges: Sequence[float]) -> list[str]:
 
 
 def _recall_table(truth: Truth, runs: Sequence[Run], trait: str) -> dict[str, Any]:
-    counts = [run.recall_by(truth, trait) for run in runs]
+    counts = [each for run in runs if (each := run.recall_by(truth, trait))]
+    if not counts:
+        return {"trait": trait, "meaning": "the truth does not give it", "rows": []}
     rows = [
         {"range": name, "people": int(people), "recalls": [100 * found[row] / people for found, _ in counts]}
         for row, (name, people) in enumerate(zip(_ranges(analysis.BINS[trait]), counts[0][1], strict=True))
@@ -47,54 +50,47 @@ def _recall_table(truth: Truth, runs: Sequence[Run], trait: str) -> dict[str, An
     return {"trait": trait, "meaning": _TRAITS[trait], "rows": rows}
 
 
-def _worst(truth: Truth, run: Run, count: int, truth_file: Path, folder: Path | None) -> list[dict[str, Any]]:
+def _worst(inputs: Inputs, run: Run, count: int) -> list[dict[str, Any]]:
     worst = run.worst_images(count)
-    paths: Sequence[str | None]
     try:
-        paths = locate_images([truth.images[each[0]].file_name for each in worst], truth_file, folder) if worst else []
+        find_images(inputs.truth.images, inputs.source, inputs.image_folder, [each[0] for each in worst])
     except CrowdpedError:
-        if folder:
+        if inputs.image_folder:
             raise
-        paths = [None] * len(worst)
     pictures = []
-    for (position, missed, false), path in zip(worst, paths, strict=True):
-        image, found = truth.images[position], run.detections[position]
-        uri = error_picture(run.images[position], run.threshold, path, image.size or (found.size if found else None))
-        pictures.append({"name": image.file_name, "missed": missed, "false": false, "uri": uri, "blank": path is None})
+    for position, missed, false in worst:
+        image, found = inputs.truth.images[position], run.detections[position]
+        size = image.size or (found.size if found else None)
+        uri = error_picture(run.images[position], run.threshold, image.path, size)
+        pictures.append(
+            {"name": image.file_name, "missed": missed, "false": false, "uri": uri, "blank": not image.path}
+        )
     return pictures
 
 
-def render_report(
-    truth: Truth,
-    runs: Sequence[Run],
-    *,
-    protocol: str,
-    boxes: str,
-    iou: float,
-    truth_file: Path,
-    image_folder: Path | None,
-    worst: int,
-    resamples: int,
-) -> str:
+def render_report(inputs: Inputs, runs: Sequence[Run], *, worst: int, resamples: int) -> str:
+    truth, protocol, iou = inputs.truth, inputs.scorer.protocol, inputs.scorer.iou
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     template = environment.from_string((files(__package__) / "report.html").read_text(encoding="utf-8"))
     return template.render(
-        truth_name=truth_file.name,
+        truth_name=Path(inputs.source).name,
         protocol=protocol,
-        boxes=boxes,
+        boxes="visible" if inputs.scorer.visible else "full",
         iou=iou,
         images=len(truth.images),
         people=int(runs[0].ranking.people_per_image.sum()),
         resamples=resamples,
+        metrics=list({name: None for run in runs for name in run.scores.metrics}),
         runs=[
             {
                 "name": run.name,
                 "colour": run_colour(position),
-                "metrics": run.metrics,
+                "metrics": run.scores.metrics,
+                "left_out": run.scores.left_out,
                 "threshold": run.threshold,
                 "absent": sum(found is None for found in run.detections),
                 "false_positives": run.false_positive_counts(iou),
-                "worst": _worst(truth, run, worst, truth_file, image_folder),
+                "worst": _worst(inputs, run, worst),
                 "differences": analysis.paired_bootstrap([runs[0].ranking, run.ranking], protocol, resamples)
                 if position
                 else [],
