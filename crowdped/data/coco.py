@@ -169,8 +169,9 @@ def read_truth(path: Path, wanted: Sequence[str | int] = (), with_fields: bool =
 
     # The official file names its images by im_name. Pedestron's has visibilities, which Cityscapes' own labels lack.
     first = next(iter(images.values()), {"id": 0})
-    is_citypersons = "leftImg8bit" in _image_name(first) and (
-        "im_name" in first or any(np.isfinite(each.visible + each.numbers).any() for each in groups.values())
+    is_citypersons = "leftImg8bit" in str(first.get("im_name")) or (
+        _CITYSCAPES_NAME.search(_image_name(first)) is not None
+        and any(np.isfinite(each.visible + each.numbers).any() for each in groups.values())
     )
     regions |= used - {"", *people} if is_citypersons else set()
 
