@@ -95,6 +95,12 @@ def test_a_phone_held_upright_gives_upright_frames(tmp_path):
     np.testing.assert_array_equal(read(path)[0][2][..., 0] > 128, np.rot90(picture(), -1)[..., 0] > 128)
 
 
+def test_a_title_that_is_not_utf8_does_no_harm(tmp_path):
+    path = write_video(tmp_path / "a.mp4", walk(2))
+    path.write_bytes(path.read_bytes().replace(b"VideoHandler", b"Vid\xe9oHandler"))
+    assert len(read(path)) == 2
+
+
 def test_thermal_video_keeps_its_contrast(tmp_path):
     path = write_video(
         tmp_path / "a.mkv", [7000 + picture()[..., 0].astype(np.uint16)], codec="ffv1", pix_fmt="gray16le"
@@ -115,7 +121,10 @@ def test_the_output_is_h264_for_browsers_with_the_same_colours(predict_blocks, t
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
 
 
-def test_a_stride_keeps_numbers_times_and_length(predict_blocks, tmp_path):
+@pytest.mark.parametrize("batch_size", [1, 3])
+def test_a_stride_keeps_numbers_times_and_length(batch_size, predict_blocks, blocks, tmp_path, monkeypatch):
+    blocks.batch_size = batch_size
+    monkeypatch.setattr("crowdped.inference.pipeline._FEW_CORES", 1000)  # so that a batch of 1 takes turns
     assert predict_blocks(write_video(tmp_path / "a.mp4", walk(8)), "--stride", 3) == 0
     assert [line["ID"] for line in read_lines(tmp_path / "out/detections.odgt")] == ["a/000001", "a/000004", "a/000007"]
     assert timing(tmp_path / "out/drawn/a.mp4") == ([0, 0.3, 0.6], 0.8)

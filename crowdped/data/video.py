@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -20,6 +20,8 @@ DEFAULT_RATE = 30.0  # for a camera or a folder of frames, which does not say
 NETWORK_TIMEOUT = 10.0  # seconds
 _LONGEST_BROADCAST_GAP = 10.0  # seconds. In MPEG-TS, a longer one is a jump of the clock, as where files were joined.
 _DRAWN_TEXT = ("ansi", "bintext", "idf", "xbin")  # FFmpeg offers to play text files
+# Until version 19, PyAV refuses a file whose title is not UTF-8.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
 
 
 class Frame(NamedTuple):
@@ -39,9 +41,9 @@ class VideoReader:
             self._container = av.open(
                 os.path.abspath(origin) if isinstance(origin, Path) else origin,  # or "a:b.mp4" names a protocol
                 # UDP loses packets. Not as `options`, with which PyAV crashes on a stream that is not in the header.
-                container_options={"rtsp_flags": "prefer_tcp"},
-                metadata_errors="replace",
+                container_options={"rtsp_flags": "prefer_tcp"} if str(origin).lower().startswith("rtsp") else {},
                 timeout=None if isinstance(origin, Path) else NETWORK_TIMEOUT,
+                **_ANY_TAGS,
             )
         except av.FFmpegError as error:
             reason = "it does not answer" if isinstance(error, av.ExitError) else error.strerror

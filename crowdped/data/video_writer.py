@@ -41,7 +41,7 @@ class VideoWriter:
         self._stream = stream = self._container.add_stream("h264", rate, options=_ENCODING)
         stream.width, stream.height, stream.pix_fmt, stream.time_base = width, height, "yuv420p", _TICK
         codec = stream.codec_context
-        codec.time_base, codec.sample_aspect_ratio, codec.thread_type = _TICK, self._pixel_aspect, "AUTO"
+        codec.time_base, codec.sample_aspect_ratio, codec.thread_type = _TICK, self._pixel_aspect, "SLICE"
         codec.gop_size = max(1, round(_KEY_FRAME_SECONDS * self._rate))
         codec.colorspace, codec.color_range = _BT601, _LIMITED_RANGE  # what OpenCV's conversion gives
         codec.color_primaries = codec.color_trc = _BT709

@@ -2,7 +2,6 @@
 
 import colorsys
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +13,7 @@ Colour = tuple[float, float, float]  # RGB, from 0 to 1
 
 _GOLDEN = (5**0.5 - 1) / 2
 _GLYPH_WIDTH, _LINE_HEIGHT = 0.66, 1.3  # in text sizes
+_DASH_SHARE = 0.6
 
 
 def colour_of(number: int) -> Colour:
@@ -42,7 +42,7 @@ class Overlay:
 
     def __post_init__(self) -> None:
         self.text_size = max(10.0, (self.image.shape[0] * self.image.shape[1]) ** 0.5 / 70)  # in pixels
-        self._label_boxes = np.zeros((0, 4))
+        self._label_boxes: list[tuple[float, float, float, float]] = []
 
     def outline(self, box: Floats, colour: Colour, dashed: bool = False) -> None:
         self.outlines.append(Outline(box, colour, dashed))
@@ -50,15 +50,15 @@ class Overlay:
     def label(self, box: Floats, text: str, colour: Colour, inside: bool = False) -> None:
         """Write at the first free corner of ``box``. With none free the label is left out: add the important first."""
         height, width = self.image.shape[:2]
-        size = np.array([_GLYPH_WIDTH * len(text) + 0.2, _LINE_HEIGHT]) * self.text_size
-        rows = [box[1], box[3] - size[1]] if inside else [box[1] - size[1], box[1], box[3] - size[1]]
-        for corner in ((x, y) for y in rows for x in (box[0], box[2] - size[0])):
-            start = np.maximum(np.minimum(corner, (width, height) - size), 0)
-            taken = self._label_boxes
-            if not ((start < taken[:, 2:]) & (start + size > taken[:, :2])).all(axis=1).any():
-                self._label_boxes = np.vstack([taken, [*start, *(start + size)]])
+        across, down = (_GLYPH_WIDTH * len(text) + 0.2) * self.text_size, _LINE_HEIGHT * self.text_size
+        left, top, right, bottom = map(float, box)
+        rows = [top, bottom - down] if inside else [top - down, top, bottom - down]
+        for x, y in ((x, y) for y in rows for x in (left, right - across)):
+            x, y = max(min(x, width - across), 0), max(min(y, height - down), 0)
+            if not any(x < x2 and y < y2 and x + across > x1 and y + down > y1 for x1, y1, x2, y2 in self._label_boxes):
+                self._label_boxes.append((x, y, x + across, y + down))
                 red, green, blue = (0.3 + 0.7 * part for part in colour)  # pure blue is unreadable on black
-                self.labels.append(Label(start[0], start[1], text, (red, green, blue)))
+                self.labels.append(Label(x, y, text, (red, green, blue)))
                 return
 
     def render(self, fast: bool = False) -> Pixels:
@@ -81,11 +81,17 @@ class Overlay:
         canvas, size = np.array(self.image, order="C"), self.text_size
         limit = np.tile(canvas.shape[1::-1], 2) + size
         for box, colour, dashed in reversed(self.outlines):
-            x1, y1, x2, y2 = np.clip(box, -size, limit)
-            corners = np.array([(x1, y1), (x2, y1), (x2, y2), (x1, y2), (x1, y1)])
-            lines = _dashes(corners, size * 0.75) if dashed else corners[None]
-            thickness = max(1, round(size / (8 if dashed else 5.5)))
-            cv2.polylines(canvas, list(lines.round().astype(np.int32)), False, [255 * c for c in colour], thickness)
+            x1, y1, x2, y2 = np.clip(box, -size, limit).round().astype(int).tolist()
+            thickness, ink = max(1, round(size / (8 if dashed else 5.5))), [255 * c for c in colour]
+            before, after = thickness // 2, (thickness - 1) // 2
+            period = size * 0.75 if dashed else None
+            # Filled rectangles, which OpenCV draws several times faster than thick lines.
+            for start, end in _strokes(x1 - before, x2 + after, period):
+                for y in (y1, y2):
+                    cv2.rectangle(canvas, (start, y - before), (end, y + after), ink, cv2.FILLED)
+            for start, end in _strokes(y1 - before, y2 + after, period):
+                for x in (x1, x2):
+                    cv2.rectangle(canvas, (x - before, start), (x + after, end), ink, cv2.FILLED)
         for (x, y, text, colour), (_, _, x2, y2) in zip(self.labels, self._label_boxes, strict=True):
             canvas[int(y) : int(y2), int(x) : int(x2)] //= 5
             origin, ink = (int(x + 0.1 * size), int(y + size)), [255 * c for c in colour]
@@ -95,14 +101,11 @@ class Overlay:
         return canvas
 
 
-def _dashes(corners: Floats, period: float) -> Floats:
-    """(N, 2, 2) short lines along a path."""
-    dashes = []
-    for start, end in pairwise(corners):
-        count = max(1, round(float(np.abs(end - start).sum()) / period))
-        along = (np.arange(count)[:, None] + [0, 0.6]) / count
-        dashes.append(start + along[..., None] * (end - start))
-    return np.concatenate(dashes)
+def _strokes(start: int, end: int, period: float | None) -> list[tuple[int, int]]:
+    """One from end to end or, with a ``period``, dashes that begin and end at the corners."""
+    count = round((end - start) / period) if period else 0
+    step = (end - start) / (count + _DASH_SHARE)
+    return [(round(start + step * dash), round(start + step * (dash + _DASH_SHARE))) for dash in range(count + 1)]
 
 
 def people_overlay(

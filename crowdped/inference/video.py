@@ -12,7 +12,7 @@ from ..data.streams import LiveReader, open_video
 from ..data.video import Frame, VideoReader
 from ..errors import CrowdpedError
 from .people import People
-from .pipeline import batches, read_ahead
+from .pipeline import batches, has_cores_to_spare, mapped_while_reading
 from .tracking import Tracker
 
 if TYPE_CHECKING:
@@ -33,11 +33,17 @@ def detect_frames(
 ) -> Generator[People, None, None]:
     """Every detection, however weak. A file is decoded ahead and batched; a live frame would only grow stale."""
     size = 1 if reader.is_live else getattr(detector, "batch_size", 1)
-    frames: Generator[tuple[Frame, Pixels], None, None]
-    frames = ((frame, frame.read()) for frame in islice(_every(stride, reader), limit))
-    with closing(frames if reader.is_live else read_ahead(frames, size + 1)) as decoded:
-        for batch in batches(decoded, size):
-            found = detector([pixels for _, pixels in batch], score_threshold=0)
+    decoded = batches(((frame, frame.read()) for frame in islice(_every(stride, reader), limit)), size)
+
+    def detect(batch: list[tuple[Frame, Pixels]]) -> list[People]:
+        return detector([pixels for _, pixels in batch], score_threshold=0)
+
+    if reader.is_live:
+        results = ((batch, detect(batch)) for batch in decoded)
+    else:
+        results = mapped_while_reading(detect, decoded, overlap=has_cores_to_spare(size))
+    with closing(results):
+        for batch, found in results:
             for (frame, _), people in zip(batch, found, strict=True):
                 yield replace(people, frame=frame.number, time=frame.time)
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,7 +17,7 @@ from ..data.video_writer import VideoWriter
 from ..errors import CrowdpedError, require, some_of
 from ..inference.detector import Detector
 from ..inference.people import People
-from ..inference.pipeline import mapped_ahead
+from ..inference.pipeline import has_cores_to_spare, mapped_ahead
 from ..inference.tracking import Tracker, TrackerSettings
 from ..inference.video import detect_frames
 from ..version import __version__
@@ -124,8 +125,12 @@ class Prediction(Job):
             yield source, found, counted
 
     def _draw(self, results: Iterable[Result], draw: Callable[[Source, People, People], None], threads: int) -> None:
-        """On other threads, while this one runs the model."""
-        for _ in mapped_ahead(lambda each: draw(*each), results, threads, threads) if self._options.draw else results:
+        """On that many other threads, while this one runs the model. With none, on this one."""
+        if self._options.draw and threads:
+            drawn: Iterable[object] = mapped_ahead(lambda each: draw(*each), results, threads, threads)
+        else:
+            drawn = starmap(draw, results) if self._options.draw else results
+        for _ in drawn:
             pass
 
     def _images(self, sources: list[Source]) -> None:
@@ -166,9 +171,10 @@ class Prediction(Job):
             writer.write(self._painter.frame(found, counted), found.time or 0)
             end = (found.time or 0) + stride / reader.rate
 
+        threads = int(has_cores_to_spare(getattr(self._detector, "batch_size", 1)))
         try:
             with closing(detect_frames(self._detector, reader, stride, limit)) as detections:
-                self._draw(self._recorded((source, people) for people in detections), write, threads=1)
+                self._draw(self._recorded((source, people) for people in detections), write, threads)
             if not self.stop and not limit:
                 end = reader.end
         finally:
