@@ -8,13 +8,29 @@ from .extensions import import_extension
 from .version import __version__
 
 if TYPE_CHECKING:
-    from .config import load_config
+    from .config import get_config, load_config
+    from .engine.trainer import Trainer
     from .inference.detector import Detector
     from .inference.people import People
 
-__all__ = ["CrowdpedError", "Detector", "People", "__version__", "import_extension", "load_config"]
+__all__ = [
+    "CrowdpedError",
+    "Detector",
+    "People",
+    "Trainer",
+    "__version__",
+    "get_config",
+    "import_extension",
+    "load_config",
+]
 
-_HOMES = {"Detector": ".inference.detector", "People": ".inference.people", "load_config": ".config"}
+_HOMES = {
+    "Detector": ".inference.detector",
+    "People": ".inference.people",
+    "Trainer": ".engine.trainer",
+    "get_config": ".config",
+    "load_config": ".config",
+}
 
 
 def __getattr__(name: str) -> Any:

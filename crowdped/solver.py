@@ -13,6 +13,7 @@ from fvcore.common.param_scheduler import (
 )
 from torch import nn
 
+from .backbone.parts import pretrained_part
 from .errors import CrowdpedError
 
 
@@ -30,7 +31,10 @@ def build_optimizer(
     backbone_lr_factor: float = 1.0,
 ) -> torch.optim.Optimizer:
     """``backbone_lr_factor`` applies to the pretrained part, below the FPN."""
-    pretrained = {parameter for key, parameter in model.named_parameters() if ".bottom_up." in key}
+    backbone = pretrained_part(model)
+    pretrained = set() if backbone is None else set(backbone.parameters())
+    if backbone_lr_factor != 1 and backbone is None:
+        raise CrowdpedError("The backbone's rate factor must be 1 for a model that has no Detectron2 Backbone.")
     groups = []
     for group in get_default_optimizer_params(
         model,

@@ -4,12 +4,14 @@ import json
 import os
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import pytest
 import torch
 from detectron2.structures import Boxes, Instances
 
+from crowdped import CrowdpedError
 from crowdped.cli import main
 from crowdped.config import load_experiment
 
@@ -64,9 +66,27 @@ def tiny_model(config, overrides=None):
     return tiny_experiment(config, overrides).build_model()
 
 
+@cache
+def _used_by(config, overrides):
+    try:
+        experiment = load_experiment(config, words(TINY | dict(overrides)))
+        experiment.build_model()
+    except CrowdpedError:  # the test expects that error from the command
+        return _used_by(config, ()) if overrides else TINY
+    return experiment.used_values()
+
+
+def tiny_for(config, overrides=None):
+    """TINY without the keys of other families, which training would refuse."""
+    changes = [(k, str(v)) for k, v in (overrides or {}).items() if k.startswith("MODEL.") and k != "MODEL.WEIGHTS"]
+    used = _used_by(config, tuple(changes))
+    return {key: value for key, value in TINY.items() if key in used or not key.startswith("MODEL.")}
+
+
 def train_arguments(config, data, output, overrides=None, flags=()):
     paths = {"DATASETS.TRAIN": data / "annotation_train.odgt", "DATASETS.TEST": data / "annotation_val.odgt"}
-    return ["train", "--config-file", config, *flags, *words(TINY | paths | {"OUTPUT_DIR": output} | (overrides or {}))]
+    settings = tiny_for(config, overrides) | paths | {"OUTPUT_DIR": output} | (overrides or {})
+    return ["train", "--config-file", config, *flags, *words(settings)]
 
 
 def crowdped(*arguments):

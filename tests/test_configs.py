@@ -3,13 +3,14 @@ import json
 
 import pytest
 import torch
+from detectron2.config import CfgNode
 from detectron2.utils.events import EventStorage
 from helpers import TINY, crowdped, sample, tiny_experiment, two_people, words
 
 from crowdped import CrowdpedError, load_config
 from crowdped.config import find_config, get_cfg, load_experiment
 from crowdped.config.description import build_described
-from crowdped.config.yaml_files import flatten
+from crowdped.config.provenance import flatten
 from crowdped.engine.learner import Learner
 from crowdped.engine.scaling import scale_schedule
 from crowdped.shipped import shipped_configs
@@ -98,9 +99,10 @@ def differences(first, second):
 
 @pytest.mark.parametrize("name", ["mini/{}", "crowdhuman/{}_R50"])
 def test_a_pair_differs_only_in_the_papers_contributions(name):
-    assert all("GBS" in key or "MATCHER" in key for key in differences(name.format("poto"), name.format("gbs")))
-    allowed = {"MODEL.META_ARCHITECTURE", "MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"}
-    assert differences(name.format("faster_rcnn"), name.format("v2f")) <= allowed
+    added = differences(name.format("poto"), name.format("gbs"))
+    assert "MODEL.GBS.SAMPLER.ENABLED" in added and all("GBS" in key or "MATCHER" in key for key in added)
+    added = differences(name.format("faster_rcnn"), name.format("v2f"))
+    assert added - {"MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"} == {"MODEL.META_ARCHITECTURE"}
 
 
 @pytest.mark.parametrize("name", [name for name in YAML if name.startswith("mini")])
@@ -124,7 +126,7 @@ def test_yaml_as_people_save_it(tmp_path, encoding):
 @pytest.mark.parametrize("name", ["mini/best", "citypersons/v2f_R50"])
 def test_detectron2s_own_merge_reads_our_configs(name):
     cfg = get_cfg()
-    cfg.merge_from_file(str(find_config(name)))
+    CfgNode.merge_from_file(cfg, str(find_config(name)))
     assert cfg == load_config(name)
 
 
@@ -140,7 +142,7 @@ def test_a_saved_config_loads_as_it_was(tmp_path):
         ("mini/v2f", ["SOLVER.BASE_RL", "1"], "Did you mean SOLVER.BASE_LR"),
         ("mini/v2f", ["SOLVER.MAX_ITER", "many"], "takes a whole number"),
         ("mini/v2f", ["SOLVER.MAX_ITER=5"], "KEY VALUE pairs"),
-        ("mini/v2f", ["MODEL.MASK_ON", "True"], "does not support"),
+        ("mini/v2f", ["MODEL.MASK_ON", "True"], "MASK_ON"),
         ("mini/v2f", ["MODEL.V2F.NMS_ON", "both"], '"visible" or "full"'),
         ("mini/v2f", ["MODEL.TIMM.NAME", "resnet19"], "timm has no model"),
         ("mini/gbs", ["MODEL.ONE_TO_ONE.MATCHER", "greedy"], "hungarian, argmax, settled"),
@@ -172,7 +174,7 @@ def test_a_yaml_config_runs_no_code(tmp_path):
 @pytest.mark.parametrize("name", ["crowdhuman/v2f_R50", "lazy/v2f_R50"])
 def test_a_paper_config_on_one_gpu_follows_the_linear_rule(name, tmp_path):
     experiment = load_experiment(name)
-    assert "as written" in scale_schedule(experiment, 8)
+    assert "as written" in scale_schedule(experiment.copy(), 8)
     assert "0.02 → 0.0025" in scale_schedule(experiment, 1)
     (tmp_path / "config.yaml").write_text(experiment.dump())
     again = load_experiment(tmp_path / "config.yaml")

@@ -4,7 +4,7 @@ import pytest
 from helpers import ROOT
 
 from crowdped.config import find_config, get_cfg
-from crowdped.config.yaml_files import flatten
+from crowdped.config.provenance import flatten
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("projects/*/README.md"))]
 

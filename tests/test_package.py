@@ -1,15 +1,11 @@
 import ast
-import runpy
 import shutil
-import sys
 import zipfile
 
 import pytest
-from helpers import ENV, ROOT, TINY, crowdped, python, words
+from helpers import ENV, ROOT, crowdped, python
 
 from crowdped.commands import demo
-from crowdped.config import load_experiment
-from crowdped.report import tables
 from crowdped.shipped import shipped_configs
 
 
@@ -44,42 +40,3 @@ def test_the_demo(model, tmp_path, monkeypatch, capsys):
     assert len(list((tmp_path / model / "pictures").iterdir())) == {"v2f": 2, "gbs": 4}[model]
     *_, pictures, _, command = capsys.readouterr().out.splitlines()
     assert str(tmp_path / model / "pictures") in pictures and (ROOT / command.split()[3]).exists()
-
-
-@pytest.mark.parametrize("paper", ["v2f_net", "gbs"])
-def test_every_table_row_is_a_valid_config(paper):
-    for rows in runpy.run_path(str(ROOT / "projects" / paper / "run_tables.py"))["TABLES"].values():
-        for row in rows:
-            for name in (f"mini/{row.model.config}", f"crowdhuman/{row.model.config}_R50"):
-                assert load_experiment(name, words({**row.model.overrides, **row.at_test})).settings.max_iter
-
-
-def test_a_table_runs_each_model_once(data, tmp_path, monkeypatch, capsys):
-    commands = []
-
-    def in_this_process(command, **_):
-        commands.append(command)
-        return tables.subprocess.CompletedProcess(command, crowdped(*command[3:]))
-
-    monkeypatch.setattr(tables.subprocess, "run", in_this_process)
-    monkeypatch.setattr(tables, "ThreadPoolExecutor", lambda _: tables_in_order())
-    paths = {"DATASETS.TRAIN": data / "annotation_train.odgt", "DATASETS.TEST": data / "annotation_val.odgt"}
-    arguments = ["--configs", "mini", "--seeds", "2", "--output", str(tmp_path), "--opts", *words(TINY | paths)]
-    monkeypatch.setattr(sys, "argv", ["run_tables.py", *arguments])
-    model = tables.Model("v2f", "v2f")
-    rows = [
-        tables.Row("loose", model, iou=0.1),
-        tables.Row("oracle", model, "1 / 2", {"MODEL.V2F.ORACLE": "P-VDN+NMS"}),
-    ]
-    for _ in range(2):
-        assert tables.main({"9": rows}, "") == 0
-    *_, loose, oracle = capsys.readouterr().out.splitlines()
-    assert len(commands) == 4 and loose.count("±") == 5 and oracle.endswith("| 1 / 2 |")
-
-
-def tables_in_order():
-    """Training installs a signal handler, which only the main thread may do."""
-    from contextlib import nullcontext
-    from types import SimpleNamespace
-
-    return nullcontext(SimpleNamespace(map=map))

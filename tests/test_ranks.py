@@ -51,8 +51,8 @@ def _train_with_a_lonely_rank(data, folder):
             with EventStorage():
                 trainer.learn([batches[comm.get_rank()]])
             assert all(each.grad is not None and each.grad.isfinite().all() for each in trainer.model.parameters())
-        validation = Validator(experiment.settings)(trainer.model, trainer.device)
-        result = dict(trainer.model.named_parameters()), trainer.model.state_dict(), validation and validation.scalars
+        validation = Validator(experiment)(trainer.model)
+        result = dict(trainer.model.named_parameters()), trainer.model.state_dict(), validation
         torch.save(result, folder / f"{name}{comm.get_rank()}.pt")
     return 0
 
@@ -71,7 +71,7 @@ def test_a_rank_with_nobody_keeps_in_step_and_scores_equal_one_ranks(name, two_r
     experiment = _experiment(name, data, tmp_path)
     model = experiment.build_model()
     model.load_state_dict(state)
-    assert Validator(experiment.settings)(model, torch.device("cpu")).scalars == scores
+    assert Validator(experiment)(model) == scores
     results = [(each / name / "inference/annotation_val/detections.odgt").read_text() for each in (two_ranks, tmp_path)]
     assert results[0] == results[1] and results[0].count('"dtboxes": [{') == 7
 
@@ -115,4 +115,4 @@ def test_num_gpus_saves_on_sigterm_and_torchrun_resumes(data, tmp_path):
     expected = json.loads(scores.read_text())
     os.remove(scores)
     assert crowdped(*train_arguments("mini/v2f", data, tmp_path, flags=["--eval-only", "--resume"])) == 0
-    assert json.loads(scores.read_text()) == expected
+    assert json.loads(scores.read_text()) | {"scored": None} == expected | {"scored": None}

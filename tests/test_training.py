@@ -18,8 +18,10 @@ from helpers import (
 )
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from crowdped import Detector
-from crowdped.engine import learner as trainer
+from crowdped import Detector, Trainer
+from crowdped.engine import learner
+from crowdped.engine.learner import Learner
+from crowdped.engine.validation import Validator
 from crowdped.weights.checkpoints import RunFolder
 
 METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
@@ -28,9 +30,11 @@ METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
 @pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
 def test_a_model_learns_to_find_the_people_in_one_image(name, storage):
     experiment, batch = tiny_experiment(f"mini/{name}", {"SOLVER.MAX_ITER": 100}), [two_people()]
-    learner, losses = trainer.Learner(experiment, experiment.build_model(), torch.device("cpu")), []
+    learner, losses = Learner(experiment, experiment.build_model(), torch.device("cpu")), []
+    schedule = Trainer.build_lr_scheduler(experiment.cfg, learner.optimizer)
     for learner.iter in range(100):
         losses.append(sum(learner.learn(batch).values()))
+        schedule.step()
     with torch.no_grad():
         found = learner.result.eval()(batch)[0]["instances"]
     assert losses[-1] < losses[0] / 2
@@ -47,7 +51,7 @@ def test_training_reports_the_same_scores_everywhere(name, trained, data, tmp_pa
     )
     scores = json.loads((tmp_path / "s").read_text())
     assert scores == {metric: lines[-1][f"bbox/{metric}"] for metric in METRICS}
-    assert scores["AP"] > 1 or name != "gbs"  # the others learn too slowly at this size
+    assert scores["AP"] > (1 if name == "gbs" else 0) and scores["Recall"] > 5  # the R-CNNs learn slowly at this size
     assert EventAccumulator(str(folder)).Reload().Scalars("bbox/AP")[-1].value == pytest.approx(scores["AP"])
     assert "RecallAtJI" in (folder / "log.txt").read_text()
 
@@ -56,10 +60,13 @@ def test_training_reports_the_same_scores_everywhere(name, trained, data, tmp_pa
 
 
 def test_the_best_checkpoint_by_mr_is_kept_across_a_resume(data, tmp_path, monkeypatch):
-    from crowdped.engine.validation import Validation, Validator
-
     rates = iter([50, 30, 40, 40, 35, 45])  # the fourth scores the resumed weights again
-    monkeypatch.setattr(Validator, "__call__", lambda *_: Validation({}, {"MR": next(rates), "AP": 1}, 0.4))
+
+    def validate(self, *_):
+        self.score_threshold = 0.4
+        return {"val": {"bbox": {"MR": next(rates), "AP": 1}}}
+
+    monkeypatch.setattr(Validator, "__call__", validate)
     for steps in (3, 5):
         overrides = {"SOLVER.MAX_ITER": steps, "TEST.EVAL_PERIOD": 1}
         assert crowdped(*train_arguments("mini/gbs", data, tmp_path, overrides, ["--resume"])) == 0
@@ -69,7 +76,7 @@ def test_the_best_checkpoint_by_mr_is_kept_across_a_resume(data, tmp_path, monke
 
 
 def test_resuming_restores_everything_even_past_a_damaged_checkpoint(data, tmp_path, monkeypatch):
-    monkeypatch.setattr(trainer, "compute_dtype", lambda *_: torch.float16)  # which needs a loss scale
+    monkeypatch.setattr(learner, "compute_dtype", lambda *_: torch.float16)  # which needs a loss scale
     overrides = {"SOLVER.CHECKPOINT_PERIOD": 2, "SOLVER.MAX_ITER": 8, "SOLVER.EMA_DECAY": 0.5, "SEED": -1}
     arguments = train_arguments("mini/v2f", data, tmp_path, overrides | {"DATASETS.TEST": "()"}, ["--resume"])
     assert crowdped(*arguments) == 0
@@ -99,14 +106,14 @@ def test_a_run_is_never_destroyed(trained, data, tmp_path, capsys):
 
 @pytest.mark.parametrize(("config", "term"), [("mini/v2f", "loss_cls is nan"), ("mini/gbs", "matching cost")])
 def test_divergence_names_the_step_the_term_and_the_images(config, term, data, tmp_path, monkeypatch, capsys):
-    learn = trainer.Learner.learn
+    learn = Learner.learn
 
-    def spoil(self, batch):
+    def spoil(self, *arguments):
         if self.iter == 3:
             self.model.backbone.fpn_lateral5.weight.data.fill_(float("nan"))
-        return learn(self, batch)
+        return learn(self, *arguments)
 
-    monkeypatch.setattr(trainer.Learner, "learn", spoil)
+    monkeypatch.setattr(Learner, "learn", spoil)
     assert crowdped(*train_arguments(config, data, tmp_path, {"SOLVER.CHECKPOINT_PERIOD": 1})) == 1
     message = capsys.readouterr().err
     assert "step 3" in message and term in message and "Images/train_0000" in message

@@ -88,7 +88,8 @@ def test_msra_weights_load_by_their_caffe2_names(tmp_path):
             blobs[f"{blob.removeprefix('res_')}_w"] = torch.randn(conv.weight.shape).numpy()
             blobs |= {f"{blob}_bn_{kind}": torch.randn(conv.out_channels).numpy() for kind in "sb"}
     path = tmp_path / "R-50.pkl"
-    path.write_bytes(pickle.dumps(blobs | {"fc1000_w": blobs["conv1_w"], "fc1000_b": blobs["conv1_w"]}, protocol=2))
+    unused = {"fc1000_w": blobs["conv1_w"], "fc1000_b": blobs["conv1_w"], "conv1_b": blobs["res_conv1_bn_b"]}
+    path.write_bytes(pickle.dumps(blobs | unused, protocol=2))
     load_weights(model, str(path), "BGR")
     assert (resnet.res4[2].conv3.norm.weight.numpy() == blobs["res4_2_branch2c_bn_s"]).all()
     assert (resnet.stem.conv1.weight.detach().numpy() == blobs["conv1_w"]).all()

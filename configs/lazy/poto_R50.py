@@ -1,6 +1,7 @@
 from detectron2.config import LazyCall as L
 from detectron2.modeling.backbone.fpn import LastLevelP6P7
 
+from crowdped.config.lazy_values import inherited
 from gbs_e2e import OneToOneCriterion, OneToOneDetector, OneToOneHead
 
 from .common.parts import backbone as _backbone
@@ -18,7 +19,7 @@ model = L(OneToOneDetector)(
     **_pixels,
 )
 
-optimizer.lr = 0.01
-lr_multiplier.update(steps=[20000, 25000], warmup_iters=1000)
-train.update(output_dir="output/lazy/poto_R50", max_iter=30000, eval_period=2500)
-train.checkpointer.period = 2500
+optimizer.lr = inherited(0.01)
+lr_multiplier.update(steps=[inherited(20000), inherited(25000)], warmup_iters=inherited(1000))
+train.update(output_dir="output/lazy/poto_R50", max_iter=inherited(30000), eval_period=inherited(2500))
+train.checkpointer.period = inherited(2500)

@@ -5,6 +5,7 @@ from detectron2.modeling.backbone.fpn import LastLevelP6P7
 from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.meta_arch.retinanet import RetinaNetHead
 
+from crowdped.config.lazy_values import inherited
 from v2f import CrowdRetinaNet
 
 from .common.parts import backbone as _backbone
@@ -30,5 +31,5 @@ model = L(CrowdRetinaNet)(
     **_pixels,
 )
 
-optimizer.lr = 0.01
+optimizer.lr = inherited(0.01)
 train.output_dir = "output/lazy/retinanet_R50"

@@ -64,11 +64,13 @@ class TimmBackbone(Backbone):
         for parameter, is_used, is_early in zip(parameters, used, reached(early), strict=True):
             parameter.requires_grad_(is_used and not is_early)
 
-    def load_pretrained(self) -> None:
+    def load_pretrained(self, name: str) -> None:
+        """``name`` may have another tag than the backbone's own."""
         import timm
 
-        weights = timm.create_model(self.name, pretrained=True, features_only=True, **self._options).state_dict()
-        self.body.load_state_dict({name: weights[name] for name in self.body.state_dict()})
+        check_timm_name(name)
+        weights = timm.create_model(name, pretrained=True, features_only=True, **self._options).state_dict()
+        self.body.load_state_dict({key: weights[key] for key in self.body.state_dict()})
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.body(images)

@@ -4,6 +4,7 @@ import argparse
 import signal
 from functools import partial
 
+from ..extensions import import_extension
 from .importing import add_import_option
 
 EXAMPLES = """examples:
@@ -30,6 +31,8 @@ def _job(args: argparse.Namespace) -> int:
     from ..config import load_experiment
     from ..engine.run import evaluate, train
 
+    for name in args.imports:  # each rank is a process of its own
+        import_extension(name)
     experiment = load_experiment(args.config_file, args.opts)
     if args.eval_only:
         evaluate(experiment, args.resume)

@@ -10,13 +10,23 @@ from detectron2.utils.file_io import PathManager  # noqa: E402
 
 from .. import backbone  # noqa: E402, F401
 from ..data import catalog  # noqa: E402, F401
-from .defaults import get_cfg  # noqa: E402
+from ..weights.timm_weights import TimmHandler  # noqa: E402
+from .defaults import add_crowdped_config  # noqa: E402
 from .experiment import Experiment  # noqa: E402
-from .loading import find_config, load_experiment  # noqa: E402
-from .yaml_files import load_config  # noqa: E402
+from .loading import find_config, get_config, load_experiment  # noqa: E402
+from .yaml_files import get_cfg, load_config  # noqa: E402
 
-__all__ = ["Experiment", "find_config", "get_cfg", "load_config", "load_experiment"]
+__all__ = [
+    "Experiment",
+    "add_crowdped_config",
+    "find_config",
+    "get_cfg",
+    "get_config",
+    "load_config",
+    "load_experiment",
+]
 
+PathManager.register_handler(TimmHandler(), allow_override=True)
 # Noise from Detectron2 0.6 and its iopath that users can do nothing about.
 PathManager.set_logging(False)
 warnings.filterwarnings("ignore", message="torch.meshgrid: in an upcoming release")

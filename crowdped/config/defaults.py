@@ -7,16 +7,13 @@ from detectron2.config import CfgNode
 from gbs_e2e import add_gbs_config
 from v2f import add_v2f_config
 
-from ..extensions import imported_extensions
-
 
 def default_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def get_cfg() -> CfgNode:
-    """Detectron2's config with the keys of crowdped and of both model families."""
-    cfg = detectron2.config.get_cfg()
+def add_crowdped_config(cfg: CfgNode) -> None:
+    """Add the keys of crowdped and of both model families to a Detectron2 config."""
     add_v2f_config(cfg)
     add_gbs_config(cfg)
 
@@ -30,6 +27,14 @@ def get_cfg() -> CfgNode:
     cfg.DATASETS.TRAIN_IMAGES = ""
     cfg.DATASETS.TEST_IMAGES = ""
     cfg.DATASETS.PERSON_CATEGORIES = ()
+    # Where there is one box a person: "visible", "full", or "" for what the format implies. One value, or one for
+    # each set. Without TEST_BOXES, a test set whose format leaves it open follows BOXES.
+    cfg.DATASETS.BOXES = ()
+    cfg.DATASETS.TEST_BOXES = ()
+    # For Detectron2's WeightedTrainingSampler, pairs of a training set and how often an epoch shows it.
+    cfg.DATASETS.TRAIN_REPEAT_FACTOR = ()
+    cfg.DATALOADER.RANDOM_SUBSET_RATIO = 1.0  # for its RandomSubsetTrainingSampler
+    cfg.DATALOADER.FILTER_EMPTY_ANNOTATIONS = False  # an image with nobody in it teaches the background
     cfg.INPUT.COLOR_JITTER = 0.0
     # Train on a random window of this height and width, cut after resizing: many scales at one cost a step.
     cfg.INPUT.WINDOW = ()
@@ -40,9 +45,15 @@ def get_cfg() -> CfgNode:
     cfg.SOLVER.EMA_DECAY = 0.0  # above 0, a moving average of the weights is what gets scored and saved
     # The batch size that the schedule is written for. Another scales it by the linear rule; 0 never does.
     cfg.SOLVER.REFERENCE_BATCH_SIZE = 0
+    # Above 0, MAX_ITER becomes this many passes over the training data, but within MAX_ITER_RANGE: (least, most).
+    cfg.SOLVER.EPOCHS = 0.0
+    cfg.SOLVER.MAX_ITER_RANGE = ()
 
     cfg.MODEL.DEVICE = default_device()
-    for module in imported_extensions():
-        if hasattr(module, "add_config"):
-            module.add_config(cfg)
+
+
+def default_values() -> CfgNode:
+    """Without the keys of the user's extensions."""
+    cfg = detectron2.config.get_cfg()
+    add_crowdped_config(cfg)
     return cfg

@@ -1,66 +1,53 @@
 """Build a model from the plain data in a checkpoint or an export, running nothing that the file chooses."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from detectron2.layers import ShapeSpec
-from detectron2.modeling import FPN, ResNet
-from detectron2.modeling.anchor_generator import DefaultAnchorGenerator
-from detectron2.modeling.backbone.fpn import LastLevelMaxPool, LastLevelP6P7
-from detectron2.modeling.backbone.resnet import BasicStem
-from detectron2.modeling.box_regression import Box2BoxTransform
-from detectron2.modeling.matcher import Matcher
-from detectron2.modeling.meta_arch.retinanet import RetinaNetHead
-from detectron2.modeling.proposal_generator import StandardRPNHead
-from detectron2.modeling.roi_heads import FastRCNNConvFCHead
+from omegaconf import DictConfig
 from torch import nn
 
-import gbs_e2e
-import v2f
-
-from ..backbone import TimmBackbone
 from ..errors import CrowdpedError
-from .defaults import get_cfg
-from .lazy_experiment import target_name
-from .yaml_experiment import YamlExperiment
-from .yaml_files import set_values
+from ..extensions import imported_extensions
+from . import parts
+from .experiment import describing_a_model
+from .lazy_values import OBJECT, leaves
+from .migration import migrated
+from .yaml_experiment import YamlExperiment, described_cfg
 
-_OURS = [getattr(package, name) for package in (v2f, gbs_e2e) for name in package.__all__]
-_PARTS: dict[str, Callable[..., Any]] = {
-    target_name(part): part
-    for part in (
-        *(each for each in _OURS if isinstance(each, type)),
-        *(TimmBackbone, FPN, LastLevelMaxPool, LastLevelP6P7, ResNet, ResNet.make_default_stages, BasicStem),
-        *(ShapeSpec, DefaultAnchorGenerator, Box2BoxTransform, Matcher),
-        *(StandardRPNHead, FastRCNNConvFCHead, RetinaNetHead),
-    )
-}
-_PARTS["detectron2.layers.ShapeSpec"] = ShapeSpec  # how LazyCall names it where it is a dataclass
+BUILDER = "builder"  # in a description, the name of the trainer whose own build_model made the model
 
 
-def allow_in_model_files(*parts: Callable[..., Any]) -> None:
+def allow_in_model_files(*classes: Callable[..., Any]) -> None:
     """Let models from a LazyConfig that uses your own classes load."""
-    _PARTS.update({target_name(part): part for part in parts})
+    parts.allowed.extend(classes)
 
 
-def _instantiate(node: Any) -> Any:
+def _instantiate(node: Any, known: Mapping[str, Callable[..., Any]]) -> Any:
     if isinstance(node, list):
-        return [_instantiate(each) for each in node]
+        return [_instantiate(each, known) for each in node]
     if not isinstance(node, dict):
         return node
-    arguments = dict(node)
-    if (target := arguments.pop("_target_", None)) not in _PARTS:
-        raise CrowdpedError(
-            f"The model file asks for {target!r}, which is not a part that crowdped knows. If it is your own class, "
-            "pass it to crowdped.config.description.allow_in_model_files first."
-        )
-    return _PARTS[target](**{key: _instantiate(value) for key, value in arguments.items()})
+    arguments = {key: _instantiate(value, known) for key, value in node.items() if key != "_target_"}
+    return known[node["_target_"]](**arguments) if "_target_" in node else arguments
+
+
+def _own_builder(name: str) -> Callable[[Any], nn.Module]:
+    for module in imported_extensions():
+        if isinstance(trainer := vars(module).get(name), type) and hasattr(trainer, "build_model"):
+            return trainer.build_model
+    raise CrowdpedError(f"The model was made by {name}.build_model. Name the module that has {name} with --import.")
 
 
 def build_described(description: dict[str, Any]) -> nn.Module:
     """The inverse of :meth:`Experiment.describe_model`."""
-    if "lazy" in description:
-        return _instantiate(description["lazy"])
-    cfg = get_cfg()
-    set_values(cfg, description["yaml"], "The model file")
-    return YamlExperiment(cfg).build_model()
+    builder = _own_builder(description[BUILDER]) if BUILDER in description else None
+    if "lazy" not in description:
+        cfg = described_cfg(description["yaml"])
+        cfg.MODEL.DEVICE = "cpu"
+        return builder(cfg) if builder else YamlExperiment(cfg).build_model()
+    model = migrated(description["lazy"])
+    if lost := [value for _, value in leaves(model) if str(value).startswith(OBJECT)]:
+        raise CrowdpedError(f"The model file could not hold its {lost[0]}. Give the config that it was trained with.")
+    parts.check_parts(model)
+    with describing_a_model():
+        return builder(DictConfig({"model": model})) if builder else _instantiate(model, parts.known_parts())

@@ -1,64 +1,59 @@
 """One view of a YAML or a LazyConfig file, so that both share one training loop."""
 
+import logging
 from abc import ABC, abstractmethod
-from collections.abc import Collection
-from dataclasses import dataclass, field, fields
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
 from typing import Any
 
 from detectron2.data.transforms import Augmentation
 from fvcore.common.param_scheduler import ParamScheduler
 from torch import nn
 from torch.optim import Optimizer
+from torch.utils.data import Sampler
 
-from ..errors import CrowdpedError
+from ..data.catalog import Record
+from ..errors import CrowdpedError, some_of
+from ..weights.card import ModelCard
+from .provenance import Origin
+from .settings import Settings
+
+logger = logging.getLogger(__name__)
+
+ABSENT: Any = ...  # the value of a key that a config does not have
 
 
-def _keys(yaml: str, lazy: str) -> Any:
-    return field(metadata={"yaml": yaml, "lazy": lazy})
-
-
-@dataclass
-class Settings:
-    """What the engine reads, and the key that each setting has in either kind of config."""
-
-    output_dir: str = _keys("OUTPUT_DIR", "train.output_dir")
-    weights: str = _keys("MODEL.WEIGHTS", "train.init_checkpoint")
-    device: str = _keys("MODEL.DEVICE", "train.device")
-    seed: int = _keys("SEED", "train.seed")
-    amp: bool = _keys("SOLVER.AMP.ENABLED", "train.amp.enabled")
-    cudnn_benchmark: bool = _keys("CUDNN_BENCHMARK", "train.cudnn_benchmark")
-    max_iter: int = _keys("SOLVER.MAX_ITER", "train.max_iter")
-    eval_period: int = _keys("TEST.EVAL_PERIOD", "train.eval_period")
-    checkpoint_period: int = _keys("SOLVER.CHECKPOINT_PERIOD", "train.checkpointer.period")
-    max_grad_norm: float = _keys("SOLVER.MAX_GRAD_NORM", "train.max_grad_norm")
-    ema_decay: float = _keys("SOLVER.EMA_DECAY", "train.ema_decay")
-    reference_batch_size: int = _keys("SOLVER.REFERENCE_BATCH_SIZE", "train.reference_batch_size")
-    reference_world_size: int = _keys("SOLVER.REFERENCE_WORLD_SIZE", "train.reference_world_size")
-    lr: float = _keys("SOLVER.BASE_LR", "optimizer.lr")
-    lr_steps: tuple[int, ...] = _keys("SOLVER.STEPS", "lr_multiplier.steps")
-    warmup_iters: int = _keys("SOLVER.WARMUP_ITERS", "lr_multiplier.warmup_iters")
-    batch_size: int = _keys("SOLVER.IMS_PER_BATCH", "dataloader.train.total_batch_size")
-    train_sets: tuple[str, ...] = _keys("DATASETS.TRAIN", "dataloader.train.datasets")
-    train_images: str = _keys("DATASETS.TRAIN_IMAGES", "dataloader.train.images")
-    test_sets: tuple[str, ...] = _keys("DATASETS.TEST", "dataloader.test.datasets")
-    test_images: str = _keys("DATASETS.TEST_IMAGES", "dataloader.test.images")
-    min_size_test: int = _keys("INPUT.MIN_SIZE_TEST", "dataloader.test.min_size")
-    max_size_test: int = _keys("INPUT.MAX_SIZE_TEST", "dataloader.test.max_size")
-    person_categories: tuple[str | int, ...] = _keys("DATASETS.PERSON_CATEGORIES", "dataloader.person_categories")
-    image_format: str = _keys("INPUT.FORMAT", "dataloader.image_format")
-    num_workers: int = _keys("DATALOADER.NUM_WORKERS", "dataloader.num_workers")
+@contextmanager
+def describing_a_model() -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, KeyError, TypeError, AssertionError) as error:
+        raise CrowdpedError(f"The config does not describe a model: {error}") from error
 
 
 class Experiment(ABC):
-    kind: str  # "yaml" or "lazy"
+    """Methods take a dotted ``key`` of this kind of config, or the ``name`` of one of the :class:`Settings`."""
 
-    def __init__(self, overridden: Collection[str]) -> None:
+    kind: str  # "yaml" or "lazy"
+    architecture_key: str
+    cfg: Any
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.cache: dict[str, Any] = {}  # what the engine has loaded for it
         self.keys = {setting.name: setting.metadata[self.kind] for setting in fields(Settings)}
-        self.overridden = {name for name, key in self.keys.items() if key in overridden}  # on the command line
 
     @property
     def settings(self) -> Settings:
-        settings = Settings(**{name: self._get(key) for name, key in self.keys.items()})
+        values = {}
+        for setting in fields(Settings):
+            value = self._get(key) if (key := self.keys[setting.name]) else ABSENT
+            values[setting.name] = value = setting.metadata["missing"] if value is ABSENT else value
+            if isinstance(setting.metadata["missing"], tuple):
+                values[setting.name] = tuple(value) if isinstance(value, list | tuple) else (value,)
+        settings = Settings(**values)
         for name in ("max_iter", "batch_size"):
             if getattr(settings, name) < 1:
                 raise CrowdpedError(f"{self.keys[name]} must be at least 1.")
@@ -68,22 +63,92 @@ class Experiment(ABC):
             raise CrowdpedError(f"{self.keys['image_format']} must be RGB or BGR, not {settings.image_format!r}.")
         return settings
 
+    def origin_of(self, name: str) -> Origin:
+        return self.origin(self.keys[name])
+
     def update(self, **settings: Any) -> None:
-        for name, value in settings.items():
-            self._set(self.keys[name], value)
+        """As if given on the command line."""
+        self.assign({self.keys[name]: value for name, value in settings.items()}, Origin.FINAL)
+
+    def adjust(self, **settings: Any) -> None:
+        """Change values on the user's behalf. Each keeps its origin."""
+        current = self.settings
+        self.assign({self.keys[name]: new for name, new in settings.items() if new != getattr(current, name)})
+
+    def adopt(self, stored: Mapping[str, Any], source: object) -> None:
+        """Take these stored values in place of those that are not the user's own, and log every difference."""
+        current = self.values()
+        differing = {key: value for key, value in stored.items() if value != current.get(key, ABSENT)}
+        taken = {key: value for key, value in differing.items() if not self.origin(key).is_own}
+        self.assign(taken, Origin.SAVED)
+        for key, value in differing.items():
+            if key in taken:
+                logger.info("%s is %s, as in %s.", key, shown(value), source)
+            else:
+                logger.info("%s is %s as you set it, but %s in %s.", key, shown(current.get(key)), shown(value), source)
+
+    def adopt_model(self, card: ModelCard, source: object, kept: Collection[str] = ()) -> None:
+        """Take the settings of the card's model, which must be of this kind of config, but for the keys ``kept``."""
+        stored = self.described_values(card.model[self.kind]) | {self.keys["image_format"]: card.image_format}
+        self.adopt({key: value for key, value in stored.items() if key not in kept}, source)
+
+    def refuse_unused(self, training: bool = True) -> None:
+        """Call it once everything is built. Without ``training``, what only training could use is let through."""
+        if unused := self._unused_own_keys(training):
+            raise CrowdpedError(
+                f"Nothing in this experiment uses {some_of(unused, 20)}, so setting {'them' if unused[1:] else 'it'} "
+                "would change nothing. Remove the setting, or turn on the part that it belongs to."
+            )
 
     def build_model(self) -> nn.Module:
         """With random weights, on the CPU."""
-        try:
+        with describing_a_model():
             return self._build_model()
-        except (ValueError, KeyError, TypeError, AssertionError) as error:
-            raise CrowdpedError(f"The config does not describe a model: {error}") from error
+
+    def use(self, name: str) -> Any:
+        """A setting that counts as used only if a builder asks for it."""
+        return getattr(self.settings, name)
+
+    def build_part(self, key: str, **offered: Any) -> Any:
+        """The object that a LazyConfig describes at this key, given those of ``offered`` that it takes. Else None."""
+        return None
+
+    def build_card(self) -> ModelCard:
+        """Call it straight after building the model."""
+        settings = self.settings
+        return ModelCard(self.describe_model(), settings.image_format, settings.min_size_test, settings.max_size_test)
+
+    @abstractmethod
+    def copy(self) -> "Experiment":
+        """In which nothing has been used yet."""
+
+    @abstractmethod
+    def values(self) -> dict[str, Any]:
+        """Every key, as JSON would give it back."""
+
+    @abstractmethod
+    def used_values(self) -> dict[str, Any]:
+        """Those that what has been built depends on."""
+
+    @abstractmethod
+    def described_values(self, description: Any) -> dict[str, Any]:
+        """What the model's keys would be for a stored model."""
+
+    @abstractmethod
+    def origin(self, key: str) -> Origin: ...
+
+    @abstractmethod
+    def before(self, name: str) -> Any:
+        """What a setting would be if the user had not set it."""
+
+    @abstractmethod
+    def assign(self, values: Mapping[str, Any], origin: Origin | None = None) -> None: ...
 
     @abstractmethod
     def _get(self, key: str) -> Any: ...
 
     @abstractmethod
-    def _set(self, key: str, value: Any) -> None: ...
+    def _unused_own_keys(self, training: bool) -> list[str]: ...
 
     @abstractmethod
     def _build_model(self) -> nn.Module: ...
@@ -98,9 +163,17 @@ class Experiment(ABC):
     def build_augmentations(self) -> list[Augmentation]: ...
 
     @abstractmethod
+    def build_sampler(self, datasets: Sequence[list[Record]]) -> Sampler[int] | None:
+        """Over the training sets joined. None for every image once an epoch."""
+
+    @abstractmethod
     def describe_model(self) -> dict[str, Any]:
         """Plain data from which :func:`crowdped.config.description.build_described` builds the same model."""
 
     @abstractmethod
-    def dump(self) -> str:
+    def dump(self, only_used: bool = False) -> str:
         """YAML that can be given as ``--config-file`` again."""
+
+
+def shown(value: Any) -> str:
+    return "not set" if value is ABSENT else repr(value)

@@ -1,9 +1,13 @@
 """An experiment from a LazyConfig."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
+from copy import copy, deepcopy
+from dataclasses import fields
 from difflib import get_close_matches
-from inspect import ismethod
+from functools import cache, cached_property
+from inspect import signature
 from pathlib import Path
+from pydoc import locate
 from typing import Any
 
 import yaml
@@ -11,54 +15,67 @@ from detectron2.config import LazyConfig, instantiate
 from detectron2.data.transforms import Augmentation
 from fvcore.common.param_scheduler import ParamScheduler
 from hydra.errors import HydraException
-from omegaconf import DictConfig, ListConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from torch import nn
 from torch.optim import Optimizer
+from torch.utils.data import Sampler
 
+from ..data.catalog import Record
 from ..errors import CrowdpedError
+from ..shipped import shipped_files
 from .defaults import default_device
-from .experiment import Experiment
-from .migration import current_name, moved_modules
-from .yaml_files import flatten
+from .experiment import ABSENT, Experiment
+from .lazy_values import OBJECT, is_marked, leaves, plain, resolved
+from .migration import migrated, moved_modules
+from .parts import check_parts
+from .provenance import Origin, flatten
+from .settings import REFERENCES, REQUIRED, SCHEDULE, Settings
 
 _AUGMENTATIONS = "dataloader.train.augmentations"
-_LISTS = ("train_sets", "test_sets", "person_categories")
+# Objects in place of the defaults. Their builders refuse the arguments that they do not know.
+_PARTS = (
+    *(_AUGMENTATIONS, "dataloader.train.mapper", "dataloader.train.sampler", "dataloader.test.mapper"),
+    *("dataloader.evaluator", "train.hooks", "train.ddp"),
+)
 
 
-def target_name(target: Callable[..., Any]) -> str:
-    owner = target.__self__ if ismethod(target) else target
-    return f"{owner.__module__}.{target.__qualname__}"
+def read_lazy_config(path: Path) -> DictConfig:
+    with moved_modules():
+        cfg = LazyConfig.load(str(path))
+    if path.suffix == ".py":
+        return cfg
+    content = migrated(OmegaConf.to_container(cfg))
+    if lost := [value for _, value in leaves(content) if str(value).startswith(OBJECT)]:
+        raise CrowdpedError(f"{path} could not hold the run's {lost[0]}. Give the .py file that it was saved from.")
+    return DictConfig(content, flags={"allow_objects": True})
 
 
-def _plain(node: Any) -> Any:
-    """Lists, dicts and scalars only: each ``_target_`` by name."""
-    if isinstance(node, DictConfig | ListConfig):
-        node = OmegaConf.to_container(node, resolve=True)
-    if isinstance(node, dict):
-        return {key: current_name(_plain(value)) if key == "_target_" else _plain(value) for key, value in node.items()}
-    if isinstance(node, list | tuple):
-        return [_plain(value) for value in node]
-    if callable(node) and hasattr(node, "__qualname__"):
-        return target_name(node)
-    if not isinstance(node, str | int | float | None):
-        raise CrowdpedError(f"The config holds the object {node!r}, which cannot be saved. Wrap its class in LazyCall.")
-    return node
+@cache
+def _shipped_values() -> list[dict[str, Any]]:
+    return [dict(flatten(plain(read_lazy_config(path)))) for path in shipped_files() if path.suffix == ".py"]
+
+
+def _is_under(key: str, section: str) -> bool:
+    return f"{key}.".startswith(f"{section}.")
 
 
 class LazyExperiment(Experiment):
     kind = "lazy"
+    architecture_key = "model._target_"
 
-    def __init__(self, path: Path, overrides: Sequence[str] = ()) -> None:
+    def __init__(self, cfg: DictConfig, path: Path | None = None, overrides: Sequence[str] = ()) -> None:
         if wrong := [word for word in overrides if "=" not in word]:
             raise CrowdpedError(f"A LazyConfig takes key=value overrides, after all the flags, not {wrong[0]!r}.")
-        super().__init__([word.split("=")[0] for word in overrides])
-        with moved_modules():
-            self.cfg = LazyConfig.load(str(path))
+        super().__init__(path)
+        self.cfg = cfg
+        self._is_saved = path is not None and path.suffix != ".py"
+        self._saved_max_iter = self._get("train.max_iter")
+        self._origins = {word.split("=")[0]: Origin.FINAL for word in overrides}
+        self._built: set[str] = set()
         for word in overrides:
             self._override(word)
-        self._check_keys(path)
-        self._chosen_device = self._get("train.device")
-        self.update(device=self._chosen_device or default_device())
+        self._follow_detectron2s_loaders()
+        self._check_keys()
 
     def _override(self, word: str) -> None:
         key, value = word.split("=", 1)
@@ -67,51 +84,168 @@ class LazyExperiment(Experiment):
         try:
             LazyConfig.apply_overrides(self.cfg, [word])
         except HydraException:  # a path with a space, a comma or an accent
-            self._set(key, value)
+            self.assign({key: value})
 
-    def _check_keys(self, path: Path) -> None:
-        """A builder refuses an argument that it does not know. Plain sections need this check."""
-        if missing := [
-            key for key in ("model", *self.keys.values()) if OmegaConf.select(self.cfg, key, default=...) is ...
-        ]:
-            raise CrowdpedError(f"{path} lacks {', '.join(missing)}. configs/lazy/common has a start for each.")
-        for key, _ in flatten({section: _plain(self.cfg[section]) for section in ("train", "dataloader")}):
-            if key not in self.keys.values() and not key.startswith(_AUGMENTATIONS):
-                similar = get_close_matches(key, self.keys.values(), n=1)
+    def _is_call(self, key: str) -> bool:
+        return self._get(f"{key}._target_") is not ABSENT
+
+    def _follow_detectron2s_loaders(self) -> None:
+        """Where a section is a call of Detectron2's loader, the settings are where its own configs have them."""
+        if self._is_call("dataloader.train"):
+            self.keys["train_sets"] = "dataloader.train.dataset.names"
+        if self._get(key := "dataloader.train.mapper.image_format") is not ABSENT:
+            stated = self._get(self.keys["image_format"])
+            if stated not in (ABSENT, self._get(key)):
+                raise CrowdpedError(f"{key} is {self._get(key)}, but {self.keys['image_format']} is {stated}.")
+            self.keys["image_format"] = key if stated is ABSENT else self.keys["image_format"]
+        if self._is_call("dataloader.test"):
+            self.keys["test_sets"] = "dataloader.test.dataset.names"
+        for resize in ("dataloader.test.mapper", "dataloader.test.mapper.augmentations.0"):
+            for name, argument in (("min", "min_size"), ("min", "short_edge_length"), ("max", "max_size")):
+                if self._get(f"{resize}.{argument}") is not ABSENT:
+                    self.keys[f"{name}_size_test"] = f"{resize}.{argument}"
+
+    def _check_keys(self) -> None:
+        required = [self.keys[each.name] for each in fields(Settings) if each.metadata["missing"] is REQUIRED]
+        if missing := [key for key in ("model", *required) if self._get(key) is ABSENT]:
+            raise CrowdpedError(f"The config lacks {', '.join(missing)}. configs/lazy/common has a start for each.")
+        known = [*self.keys.values(), *(each.metadata["lazy"] for each in fields(Settings)), *_PARTS]
+        known += [key for key in ("dataloader.train", "dataloader.test") if self._is_call(key)]
+        for key, _ in flatten({section: resolved(self.cfg[section]) for section in ("train", "dataloader")}):
+            if not any(_is_under(key, each) for each in known) and not self._is_referred_to(key):
+                similar = get_close_matches(key, known, n=1)
                 raise CrowdpedError(f"There is no key {key}." + (f" Did you mean {similar[0]}?" if similar else ""))
 
+    def _is_referred_to(self, key: str) -> bool:
+        """By an interpolation, which may be relative, or name a section above the key."""
+        texts = [value for _, value in leaves(OmegaConf.to_container(self.cfg)) if isinstance(value, str)]
+        return any(f"{start}{name}}}" in text for text in texts for name in key.split(".") for start in ".{")
+
+    def copy(self) -> "LazyExperiment":
+        twin = copy(self)
+        twin.cfg, twin.keys, twin._origins = deepcopy(self.cfg), dict(self.keys), dict(self._origins)
+        twin.cache, twin._built = {}, set()
+        return twin
+
+    @property
+    def settings(self) -> Settings:
+        settings = super().settings
+        settings.device = settings.device or default_device()
+        return settings
+
+    def values(self) -> dict[str, Any]:
+        return dict(flatten(plain(self.cfg)))
+
+    def used_values(self) -> dict[str, Any]:
+        return self.values()
+
+    def _unused_own_keys(self, training: bool) -> list[str]:
+        idle = [key for key in ("optimizer", "lr_multiplier", *_PARTS[:-1]) if key not in self._built and training]
+        idle = [key for key in idle if not any(_is_under(key, built) for built in self._built)]
+        if not self.settings.test_sets:
+            idle = [key for key in idle if key not in ("dataloader.evaluator", "dataloader.test.mapper")]
+        if self.settings.lr_schedule == "WarmupCosineLR":
+            idle += ["lr_multiplier.gamma", *["lr_multiplier.steps"] * bool(self.settings.lr_steps)]
+        for name, key in (("min_size_test", "dataloader.test.min_size"), ("max_size_test", "dataloader.test.max_size")):
+            idle += [key] * (self.keys[name] != key)
+        if self._get("optimizer.name") == "AdamW" and self._get("optimizer.nesterov") is True:
+            idle.append("optimizer.nesterov")
+        keys = [key for key in self.values() if any(_is_under(key, section) for section in idle)]
+        return [key for key in keys if self.origin(key).is_own and not self._is_referred_to(key)]
+
+    def described_values(self, description: Any) -> dict[str, Any]:
+        description, current = migrated(description), plain(self.cfg.model)
+        check_parts(description, trusted={value for key, value in leaves(current) if key == "_target_"})
+        stored = dict(flatten(description, "model."))
+        gone = {key: ABSENT for key, _ in flatten(current, "model.") if key not in stored and key != "model.oracle"}
+        return gone | {key: value for key, value in stored.items() if not str(value).startswith(OBJECT)}
+
+    @cached_property
+    def _base(self) -> dict[str, Any]:
+        """The shipped config that this one is closest to. Python leaves no trace of what it was built on."""
+        values = self.values()
+        return max(_shipped_values(), key=lambda base: sum(values.get(key, ABSENT) == base[key] for key in base))
+
+    def origin(self, key: str) -> Origin:
+        if assigned := [origin for section, origin in self._origins.items() if _is_under(key, section)]:
+            return assigned[-1]
+        if self._is_saved:
+            return Origin.SAVED
+        if (value := self._get(key)) is ABSENT:
+            return Origin.INHERITED
+        if key in (self.keys[name] for name in (*SCHEDULE, *REFERENCES, "epochs", "max_iter_range")):
+            section, _, name = key.rpartition(".")
+            unresolved: Any = OmegaConf.to_container(OmegaConf.select(self.cfg, section))
+            return Origin.INHERITED if is_marked(unresolved[name]) else Origin.FILE
+        return Origin.INHERITED if self._base.get(key, ABSENT) == plain(value, key.rpartition(".")[2]) else Origin.FILE
+
+    def before(self, name: str) -> Any:
+        if name == "max_iter" and self._is_saved:
+            return self._saved_max_iter
+        if name == "max_iter" and not self.origin_of(name).is_own:
+            return self.settings.max_iter
+        steps = self.keys["lr_steps"]  # which name the shipped schedule, whatever else has changed
+        alike = [base for base in _shipped_values() if name == "max_iter" and base[steps] == self._get(steps)]
+        return (alike[0] if alike else self._base).get(self.keys[name])
+
+    def assign(self, values: Mapping[str, Any], origin: Origin | None = None) -> None:
+        self._origins |= {key: self.origin(key) if origin is None else origin for key in values}
+        for key in sorted(values, key=lambda key: values[key] is not ABSENT):
+            if values[key] is not ABSENT:
+                OmegaConf.update(self.cfg, key, values[key], merge=False)
+                continue
+            while "." in key:  # with any section that this leaves empty
+                key, _, name = key.rpartition(".")
+                (section := OmegaConf.select(self.cfg, key)).pop(name, None)
+                if len(section):
+                    break
+
     def _get(self, key: str) -> Any:
-        value = OmegaConf.select(self.cfg, key)
-        if isinstance(value, ListConfig):
-            return tuple(value)
-        return (value,) if key in (self.keys[name] for name in _LISTS) else value
+        return resolved(OmegaConf.select(self.cfg, key, default=ABSENT))
 
-    def _set(self, key: str, value: Any) -> None:
-        OmegaConf.update(self.cfg, key, value, merge=False)
-
-    def _build(self, key: str, **arguments: Any) -> Any:
-        node = _plain(OmegaConf.select(self.cfg, key))
+    def build_part(self, key: str, **offered: Any) -> Any:
+        node = self._get(key)
+        if node is ABSENT or node is None or (isinstance(node, dict) and "_target_" not in node):
+            return None
+        self._built.add(key)
+        # Detectron2's optimisers get the model through their `params`.
+        for call in (node, node.get("params")) if isinstance(node, dict) else ():
+            if isinstance(call, dict) and callable(target := _located(call.get("_target_"))):
+                call |= {name: offered[name] for name in signature(target).parameters if name in offered}
         try:
-            return instantiate(node | arguments if arguments else node)
-        except TypeError as error:
+            return instantiate(node)
+        except (TypeError, AssertionError, ImportError) as error:
             raise CrowdpedError(f"The config's {key}: {error}") from error
+
+    def _build_required(self, key: str, **offered: Any) -> Any:
+        if (part := self.build_part(key, **offered)) is None:
+            raise CrowdpedError(f"The config lacks {key}. configs/lazy/common/run.py has one.")
+        return part
 
     def _build_model(self) -> nn.Module:
         return instantiate(self.cfg.model)
 
     def build_optimizer(self, model: nn.Module) -> Optimizer:
-        return self._build("optimizer", model=model)
+        return self._build_required("optimizer", model=model)
 
     def build_lr_multiplier(self) -> ParamScheduler:
-        return self._build("lr_multiplier", max_iter=self.settings.max_iter)
+        return self._build_required("lr_multiplier", max_iter=self.settings.max_iter)
 
     def build_augmentations(self) -> list[Augmentation]:
-        return list(self._build(_AUGMENTATIONS))
+        return list(self._build_required(_AUGMENTATIONS))
+
+    def build_sampler(self, datasets: Sequence[list[Record]]) -> Sampler[int] | None:
+        seed = max(self.settings.seed, 0)
+        seeds = dict.fromkeys(("seed", "seed_shuffle", "seed_subset"), seed)
+        seeds = {name: seed for name in seeds if self._get(f"dataloader.train.sampler.{name}") is ABSENT}
+        return self.build_part("dataloader.train.sampler", size=sum(map(len, datasets)), **seeds)
 
     def describe_model(self) -> dict[str, Any]:
-        return {"lazy": {key: value for key, value in _plain(self.cfg.model).items() if key != "oracle"}}
+        return {"lazy": {key: value for key, value in plain(self.cfg.model).items() if key != "oracle"}}
 
-    def dump(self) -> str:
-        content = _plain(self.cfg)
-        content["train"]["device"] = self._chosen_device
-        return yaml.safe_dump(content, allow_unicode=True)
+    def dump(self, only_used: bool = False) -> str:
+        return yaml.safe_dump(plain(self.cfg), allow_unicode=True)
+
+
+def _located(target: Any) -> Any:
+    return locate(target) if isinstance(target, str) else target

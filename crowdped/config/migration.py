@@ -4,14 +4,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
+from typing import Any
 
 _MOVED_MODULES = {"crowdped.engine.solver": "crowdped.solver"}
 
 
-def current_name(target: str) -> str:
-    """Where a ``_target_`` is today."""
-    module, _, name = target.rpartition(".")
-    return f"{_MOVED_MODULES[module]}.{name}" if module in _MOVED_MODULES else target
+def migrated(node: Any) -> Any:
+    """A stored LazyConfig's plain data, or part of it, with each ``_target_`` where it is today."""
+    if isinstance(node, list):
+        return [migrated(each) for each in node]
+    if not isinstance(node, dict):
+        return node
+    node = {key: migrated(value) for key, value in node.items()}
+    module, _, name = str(node.get("_target_")).rpartition(".")
+    return node | {"_target_": f"{_MOVED_MODULES[module]}.{name}"} if module in _MOVED_MODULES else node
 
 
 @contextmanager

@@ -1,8 +1,9 @@
 """An experiment from a YAML config."""
 
-from collections.abc import Collection
+import json
+from collections.abc import Mapping, Sequence
 from functools import reduce
-from operator import getitem
+from pathlib import Path
 from typing import Any
 
 from detectron2.config import CfgNode
@@ -12,28 +13,114 @@ from detectron2.solver.build import maybe_add_gradient_clipping
 from fvcore.common.param_scheduler import ParamScheduler
 from torch import nn
 from torch.optim import Optimizer
+from torch.utils.data import Sampler
 
-from ..data.augmentation import build_augmentations
+from ..data.catalog import Record
+from ..data.mapper import TrainMapper
 from ..solver import build_lr_multiplier, build_optimizer
+from .defaults import default_values
 from .experiment import Experiment
-from .yaml_files import dump_config, portable_values, set_values
+from .provenance import Ledger, Origin, TrackedNode, flatten
+from .samplers import build_sampler
+from .usage import takes_effect
+from .yaml_files import Config, dump_config, get_cfg, portable_values
+from .yaml_values import set_values
+
+# The other settings are used by every run. A trainer's own builder may pass these by.
+_FOR_BUILDERS = ("lr", "lr_schedule", "lr_steps", "warmup_iters", "filter_empty", "group_by_aspect")
+# They belong to one use of a model, and not to the model.
+_NOT_DESCRIBED = ("MODEL.WEIGHTS", "MODEL.DEVICE", "MODEL.V2F.ORACLE")
+_TRAINING_ONLY = ("SOLVER.", "DATALOADER.", "INPUT.", "DATASETS.", "VIS_PERIOD")
+
+
+def described_cfg(description: Mapping[str, Any]) -> Config:
+    cfg = get_cfg()
+    set_values(cfg, description, "The model file", Origin.SAVED)
+    return cfg
+
+
+def _is_of_the_model(key: str) -> bool:
+    return key.startswith("MODEL.") or key == "TEST.DETECTIONS_PER_IMAGE"
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=str))
 
 
 class YamlExperiment(Experiment):
     kind = "yaml"
+    architecture_key = "MODEL.META_ARCHITECTURE"
 
-    def __init__(self, cfg: CfgNode, overridden: Collection[str] = ()) -> None:
-        super().__init__(overridden)
+    def __init__(self, cfg: CfgNode, path: Path | None = None) -> None:
+        super().__init__(path)
+        if not isinstance(cfg, Config):  # one of Detectron2's own does not say who set what
+            ours = get_cfg()
+            ours.set_new_allowed(True)
+            ours.merge_from_other_cfg(cfg)
+            values = dict(flatten(ours))
+            cfg = Config.copy_of(ours, Ledger(values, dict.fromkeys(values, Origin.SAVED)))
         self.cfg = cfg
 
-    def _get(self, key: str) -> Any:
-        return reduce(getitem, key.split("."), self.cfg)
+    def copy(self) -> "YamlExperiment":
+        ledger = Ledger(dict(self.cfg.ledger.before), dict(self.cfg.ledger.origins))
+        return YamlExperiment(Config.copy_of(self.cfg, ledger), self.path)
 
-    def _set(self, key: str, value: Any) -> None:
-        set_values(self.cfg, {key: value}, "The config")
+    def values(self) -> dict[str, Any]:
+        return _plain(dict(flatten(self.cfg)))
+
+    def used_values(self) -> dict[str, Any]:
+        values, ours = self.values(), dict(flatten(default_values()))
+        read = self.cfg.ledger.read | {key for name, key in self.keys.items() if name not in _FOR_BUILDERS}
+        if not values["SOLVER.STEPS"]:  # any schedule honours having no decays
+            read.add("SOLVER.STEPS")
+        return {
+            key: value
+            for key, value in values.items()
+            # A hook may read an extension's key at any step.
+            if (key in read and takes_effect(key, values)) or not (key in ours or key.startswith("MODEL."))
+        }
+
+    def _unused_own_keys(self, training: bool) -> list[str]:
+        used, before = self.used_values(), _plain(self.cfg.ledger.before)
+        return [
+            key
+            for key, value in self.values().items()
+            if self.origin(key).is_own and value != before.get(key, value) and key not in used
+            if training or not key.startswith(_TRAINING_ONLY)
+        ]
+
+    def described_values(self, description: Mapping[str, Any]) -> dict[str, Any]:
+        ours = dict(flatten(default_values()))
+        return {
+            key: value
+            for key, value in YamlExperiment(described_cfg(description)).values().items()
+            if key in description or (_is_of_the_model(key) and key in ours)
+            if key not in _NOT_DESCRIBED
+        }
+
+    def origin(self, key: str) -> Origin:
+        return self.cfg.ledger.origin(key)
+
+    def before(self, name: str) -> Any:
+        return self.cfg.ledger.before[self.keys[name]]
+
+    def assign(self, values: Mapping[str, Any], origin: Origin | None = None) -> None:
+        set_values(self.cfg, values, "The config", origin)
+
+    def use(self, name: str) -> Any:
+        self.cfg.ledger.read.add(self.keys[name])
+        return super().use(name)
+
+    def _get(self, key: str) -> Any:
+        return reduce(dict.__getitem__, key.split("."), self.cfg)
 
     def _build_model(self) -> nn.Module:
-        return META_ARCH_REGISTRY.get(self.cfg.MODEL.META_ARCHITECTURE)(self.cfg)
+        model = META_ARCH_REGISTRY.get(self.cfg.MODEL.META_ARCHITECTURE)(self.cfg)
+        # A module that keeps the config may read its extension's keys in any forward pass.
+        kept = [each for module in model.modules() for each in vars(module).values() if isinstance(each, TrackedNode)]
+        if keys := {key for node in kept for key, _ in flatten(node, node.prefix)}:
+            self.cfg.ledger.read |= keys - dict(flatten(default_values())).keys()
+        return model
 
     def build_optimizer(self, model: nn.Module) -> Optimizer:
         solver = self.cfg.SOLVER
@@ -53,34 +140,31 @@ class YamlExperiment(Experiment):
 
     def build_lr_multiplier(self) -> ParamScheduler:
         solver = self.cfg.SOLVER
+        stepped = solver.LR_SCHEDULER_NAME == "WarmupMultiStepLR"
         return build_lr_multiplier(
             name=solver.LR_SCHEDULER_NAME,
             max_iter=solver.MAX_ITER,
-            steps=solver.STEPS,
-            gamma=solver.GAMMA,
             warmup_iters=solver.WARMUP_ITERS,
             warmup_factor=solver.WARMUP_FACTOR,
             warmup_method=solver.WARMUP_METHOD,
+            **({"steps": solver.STEPS, "gamma": solver.GAMMA} if stepped else {}),
         )
 
     def build_augmentations(self) -> list[Augmentation]:
-        inputs = self.cfg.INPUT
-        return build_augmentations(
-            min_sizes=inputs.MIN_SIZE_TRAIN,
-            max_size=inputs.MAX_SIZE_TRAIN,
-            sampling=inputs.MIN_SIZE_TRAIN_SAMPLING,
-            flip=inputs.RANDOM_FLIP,
-            crop_type=inputs.CROP.TYPE if inputs.CROP.ENABLED else "",
-            crop_size=inputs.CROP.SIZE,
-            window=inputs.WINDOW,
-            colour_jitter=inputs.COLOR_JITTER,
-        )
+        return TrainMapper.from_config(self.cfg)["augmentations"]
+
+    def build_sampler(self, datasets: Sequence[list[Record]]) -> Sampler[int] | None:
+        return build_sampler(self.cfg, datasets, max(self.settings.seed, 0))
 
     def describe_model(self) -> dict[str, Any]:
-        values = portable_values(self.cfg)
-        # Without the paths of the machine that it was trained on, and without an oracle.
-        keys = {key for key in values if key.startswith("MODEL.")} - {"MODEL.WEIGHTS", "MODEL.V2F.ORACLE"}
-        return {"yaml": {key: values[key] for key in values if key in keys or key == "TEST.DETECTIONS_PER_IMAGE"}}
+        ours, read = dict(flatten(default_values())), self.cfg.ledger.read
+        values = {
+            key: value
+            for key, value in portable_values(self.cfg).items()
+            if (key in read or (_is_of_the_model(key) and key in ours)) and key not in _NOT_DESCRIBED
+        }
+        return {"yaml": values}
 
-    def dump(self) -> str:
-        return dump_config(self.cfg)
+    def dump(self, only_used: bool = False) -> str:
+        unused = self.values().keys() - self.used_values().keys() if only_used else ()
+        return dump_config(self.cfg, unused)

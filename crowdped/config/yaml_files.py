@@ -1,102 +1,76 @@
-"""Read and write Detectron2's YAML configs, with errors that name the key."""
+"""Read and write Detectron2's YAML configs."""
 
-from ast import literal_eval
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from difflib import get_close_matches
+import zlib
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import detectron2.config
 import yaml
-from detectron2.config import CfgNode
 
 from ..backbone.timm_backbone import check_timm_name
 from ..errors import CrowdpedError
-from ..shipped import find_config
-from .defaults import get_cfg
+from ..extensions import imported_extensions
+from ..shipped import find_config, shipped_files
+from ..weights.timm_weights import TIMM
+from .defaults import default_values
+from .provenance import Ledger, Origin, TrackedNode, flatten, unflatten
+from .yaml_values import parse_overrides, set_values
 
-# Detectron2 keys that nothing here reads. Changing one would silently do nothing.
-_UNSUPPORTED = (
-    "DATALOADER.SAMPLER_TRAIN",
-    "MODEL.KEYPOINT_ON",
-    "MODEL.LOAD_PROPOSALS",
-    "MODEL.MASK_ON",
-    "TEST.AUG.ENABLED",
-    "TEST.PRECISE_BN.ENABLED",
-    "VIS_PERIOD",
+_MODEL_ZOO = Path(detectron2.__file__).parent / "model_zoo" / "configs"
+# Nobody writes all the keys of one of these sets by hand. Release 0.1.0 saved the first, and cfg.dump() the second.
+_ONLY_IN_SAVED_FILES = (
+    {"VERSION", "MODEL.V2F.ORACLE", "MODEL.GBS.SAMPLER.ENABLED", "MODEL.TIMM.NAME"},
+    {"VERSION", "GLOBAL.HACK"},
 )
 
 
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in tree.items():
-        if isinstance(value, Mapping):
-            yield from flatten(value, f"{prefix}{key}.")
-        else:
-            yield f"{prefix}{key}", value
+class Config(TrackedNode):
+    """Detectron2's ``CfgNode``, whose ``merge_from_file`` reads as ``--config-file`` does."""
+
+    def merge_from_file(self, cfg_filename: str | Path, allow_unsafe: bool = False) -> None:
+        _merge_file(self, find_config(cfg_filename))
 
 
-def _convert(value: Any, like: Any) -> Any:
-    """``value`` in the type of the key's default. YAML leaves "1e-4", "(1, 2)" and command-line words as text."""
-    if isinstance(like, str):
-        if isinstance(value, list | tuple):
-            raise ValueError("text")
-        return "" if value is None else str(value)
-    if isinstance(value, str):
-        with suppress(ValueError, SyntaxError):
-            value = (
-                {"true": True, "false": False}[value.lower()]
-                if value.lower() in ("true", "false")
-                else literal_eval(value)
-            )
-    if isinstance(like, list | tuple):
-        if isinstance(value, str) and value.startswith(("(", "[")):
-            raise ValueError("a list, with any text in quotes")
-        return type(like)(_whole_numbers(value if isinstance(value, list | tuple) else [value], like))
-    if isinstance(like, bool):
-        if value not in (True, False):
-            raise ValueError("True or False")
-        return bool(value)
-    if isinstance(like, int | float):
-        if isinstance(value, bool) or not isinstance(value, int | float) or (isinstance(like, int) and value % 1):
-            raise ValueError("a whole number" if isinstance(like, int) else "a number")
-        return type(like)(value)
-    return value
+def get_cfg() -> Config:
+    """Detectron2's config with the keys of crowdped, of both model families and of the imported extensions."""
+    cfg = default_values()
+    for module in imported_extensions():
+        if hasattr(module, "add_config"):
+            module.add_config(cfg)
+    return cast(Config, Config.copy_of(cfg, Ledger(dict(flatten(cfg)))))
 
 
-def _whole_numbers(values: Sequence[Any], like: Sequence[Any]) -> list[Any]:
-    wants_int = bool(like) and isinstance(like[0], int)
-    return [int(value) if wants_int and isinstance(value, float) and value.is_integer() else value for value in values]
+def load_config(name: str | Path, overrides: Sequence[Any] = ()) -> Config:
+    """A YAML file or a shipped config by name, with ``KEY, VALUE, …`` overrides, ready for Detectron2's builders."""
+    cfg = get_cfg()
+    cfg.merge_from_file(name)
+    set_values(cfg, parse_overrides(overrides), "The overrides", Origin.FINAL)
+    follow_timm_model(cfg)
+    return cfg
 
 
-def set_values(cfg: CfgNode, values: Mapping[str, Any], source: object) -> None:
-    """Set dotted keys."""
-    known = dict(flatten(cfg))
-    for key, value in values.items():
-        if key not in known:
-            similar = get_close_matches(key.upper(), known, n=1)
-            raise CrowdpedError(
-                f"{source}: there is no key {key}." + (f" Did you mean {similar[0]}?" if similar else "")
-            )
-        try:
-            value = _convert(value, known[key])
-        except ValueError as wanted:
-            raise CrowdpedError(f"{source}: {key} takes {wanted}, not {value!r}.") from None
-        if key in _UNSUPPORTED and value != known[key]:
-            raise CrowdpedError(f"{source}: crowdped does not support {key}.")
-        *parents, leaf = key.split(".")
-        node = cfg
-        for parent in parents:
-            node = node[parent]
-        node[leaf] = value
+class _Loader(yaml.SafeLoader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        """Join the blocks of a section that is written twice. YAML would keep only the last."""
+        entries: dict[str, tuple[yaml.Node, yaml.Node]] = {}
+        for key, value in node.value:
+            if (name := str(key.value)) in entries and (first := entries[name][1]).value != "":
+                if isinstance(first, yaml.MappingNode) and (isinstance(value, yaml.MappingNode) or not value.value):
+                    value = yaml.MappingNode(first.tag, [*first.value, *value.value])
+                elif first.value != value.value:
+                    raise yaml.YAMLError(f"{name} is set twice, the second time on line {key.start_mark.line + 1}.")
+            entries[name] = key, value
+        node.value = list(entries.values())
+        return super().construct_mapping(node, deep)
 
 
-def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...] = ()) -> None:
+def _merge_file(cfg: Config, path: Path, children: tuple[Path, ...] = ()) -> None:
     if path.resolve() in children:
         raise CrowdpedError(f"{path} is its own _BASE_.")
     try:
         with path.open("rb") as file:
-            content = yaml.safe_load(file) or {}
+            content = yaml.load(file, _Loader) or {}
     except yaml.YAMLError as error:
         raise CrowdpedError(f"{path} is not valid YAML: {error}") from None
     if not isinstance(content, dict):
@@ -109,59 +83,65 @@ def _merge_file(cfg: CfgNode, path: Path, children: tuple[Path, ...] = ()) -> No
     sections = {key for key, _ in flatten(cfg)}
     # A section whose keys are all commented out reads as null.
     values = {k: v for k, v in flatten(content) if v is not None or not any(s.startswith(f"{k}.") for s in sections)}
-    set_values(cfg, values, path)
+    if (origin := _origin(path, values)) == Origin.SAVED:  # the keys that it leaves out had their defaults
+        values = {key: value for key, value in flatten(cfg) if not cfg.ledger.origin(key).is_own} | values
+    set_values(cfg, values, path, origin)
 
 
-def parse_overrides(overrides: Sequence[Any]) -> dict[str, Any]:
-    keys = [str(key) for key in overrides[::2]]
-    if len(overrides) % 2 or any("=" in key or key.startswith("-") for key in keys):
-        words = " ".join(map(str, overrides))
-        raise CrowdpedError(f"A YAML config takes KEY VALUE pairs, after all the flags. These are not: {words}")
-    return dict(zip(keys, overrides[1::2], strict=True))
+def _origin(path: Path, keys: Collection[str]) -> Origin:
+    content = path.read_bytes()
+    # By content, since a checkout may be beside an installed package, and users keep their own files in configs/.
+    libraries = (*shipped_files(), *_MODEL_ZOO.rglob("*.yaml"))
+    if any(each.name == path.name and each.read_bytes() == content for each in libraries):
+        return Origin.INHERITED
+    first_line, _, rest = content.partition(b"\n")
+    if first_line == _stamp(rest).encode() or any(each <= set(keys) for each in _ONLY_IN_SAVED_FILES):
+        return Origin.SAVED
+    return Origin.FILE
 
 
-def load_config(name: str | Path, overrides: Sequence[Any] = ()) -> CfgNode:
-    """A YAML file or a shipped config by name, with ``KEY, VALUE, …`` overrides, ready for Detectron2's builders."""
-    cfg = get_cfg()
-    _merge_file(cfg, find_config(name))
-    set_values(cfg, parse_overrides(overrides), "The overrides")
-    if cfg.MODEL.TIMM.NAME:
-        _follow_timm_model(cfg)
-    return cfg
+def _stamp(text: bytes) -> str:
+    """The first line of a saved config. Once the file is edited it no longer agrees, and the values are the user's."""
+    return f"# Saved by crowdped ({zlib.crc32(text):08x})"
 
 
-def _follow_timm_model(cfg: CfgNode) -> None:
+def follow_timm_model(cfg: Config) -> None:
+    """``MODEL.TIMM.NAME`` brings its weights and pixel statistics, wherever the user has given none."""
+    values, origin = dict(flatten(cfg)), cfg.ledger.origin
+    if not (name := values["MODEL.TIMM.NAME"]) or origin("MODEL.TIMM.NAME") == Origin.SAVED:
+        return
     import timm
 
-    name = cfg.MODEL.TIMM.NAME
+    weights, following = values["MODEL.WEIGHTS"], {}
+    if weights.startswith(TIMM) and not origin("MODEL.WEIGHTS").is_own:
+        weights = following["MODEL.WEIGHTS"] = TIMM + name
     try:
         check_timm_name(name)
+        check_timm_name(name := weights.removeprefix(TIMM) if weights.startswith(TIMM) else name)
         pretrained = timm.get_pretrained_cfg(name)
     except (ValueError, RuntimeError) as error:
-        raise CrowdpedError(f"MODEL.TIMM.NAME: {error}") from None
+        raise CrowdpedError(f"MODEL.TIMM.NAME and MODEL.WEIGHTS: {error}") from None
     if pretrained is not None:
-        cfg.INPUT.FORMAT = "RGB"
-        cfg.MODEL.PIXEL_MEAN = [255 * value for value in pretrained.mean]
-        cfg.MODEL.PIXEL_STD = [255 * value for value in pretrained.std]
-    if cfg.MODEL.WEIGHTS.startswith("timm://"):
-        cfg.MODEL.WEIGHTS = f"timm://{name}"
+        following["INPUT.FORMAT"] = "RGB"
+        following["MODEL.PIXEL_MEAN"] = [255 * value for value in pretrained.mean]
+        following["MODEL.PIXEL_STD"] = [255 * value for value in pretrained.std]
+    set_values(cfg, {key: value for key, value in following.items() if not origin(key).is_own}, name)
 
 
-def portable_values(cfg: CfgNode) -> dict[str, Any]:
+def portable_values(cfg: Config) -> dict[str, Any]:
     """The dotted keys worth saving: all of ours, and those of Detectron2 that were changed.
 
     Its versions have different keys, and the next machine may have another device.
     """
-    stock = dict(flatten(detectron2.config.get_cfg()))
-    return {key: value for key, value in flatten(cfg) if key != "MODEL.DEVICE" and stock.get(key, ...) != value}
+    stock, ours = dict(flatten(detectron2.config.get_cfg())), dict(flatten(default_values()))
+    return {
+        key: value
+        for key, value in flatten(cfg)
+        if key != "MODEL.DEVICE" and not stock.get(key, ...) == ours.get(key, ...) == value
+    }
 
 
-def dump_config(cfg: CfgNode) -> str:
-    tree: dict[str, Any] = {"VERSION": cfg.VERSION}
-    for key, value in portable_values(cfg).items():
-        *parents, leaf = key.split(".")
-        node = tree
-        for parent in parents:
-            node = node.setdefault(parent, {})
-        node[leaf] = value
-    return yaml.safe_dump(tree, allow_unicode=True)
+def dump_config(cfg: Config, left_out: Collection[str] = ()) -> str:
+    values = {key: value for key, value in portable_values(cfg).items() if key not in left_out}
+    text = yaml.safe_dump(unflatten(values) | {"VERSION": cfg.VERSION}, allow_unicode=True)
+    return f"{_stamp(text.encode())}\n{text}"

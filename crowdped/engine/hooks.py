@@ -1,23 +1,54 @@
-"""What happens between training steps: saving, scoring and logging."""
+"""What happens between training steps: the rate's schedule, saving, scoring and logging."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
-from detectron2.engine import HookBase, default_writers
+from detectron2.engine import HookBase
+from detectron2.engine.hooks import LRScheduler
+from detectron2.evaluation.testing import flatten_results_dict
+from detectron2.solver import LRMultiplier
+from detectron2.utils import comm
+from detectron2.utils.events import CommonMetricPrinter, EventWriter
 
 from ..errors import CrowdpedError
 from ..weights.card import ModelCard
-from ..weights.checkpoints import BEST, RunFolder, checkpoint_card, read_checkpoint, write_checkpoint
-from .learner import Learner
-from .validation import Validator
+from ..weights.checkpoints import BEST, FINAL, checkpoint_card, read_checkpoint, write_checkpoint
+from .validation import main_scores
+
+if TYPE_CHECKING:
+    from .trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-_LOG_PERIOD = 20
+
+class FollowSchedule(LRScheduler):
+    """Detectron2's hook. An ``LRMultiplier`` is placed by the step alone, so a resumed run may have a new schedule."""
+
+    def before_train(self) -> None:
+        super().before_train()
+        if isinstance(self.scheduler, LRMultiplier) and 0 < self.trainer.start_iter < self.trainer.max_iter:
+            self.scheduler.last_epoch = self.trainer.start_iter
+            for group, rate in zip(self.trainer.optimizer.param_groups, self.scheduler.get_lr(), strict=True):
+                group["lr"] = rate
+
+    def after_step(self) -> None:
+        rate = max(group["lr"] for group in self.trainer.optimizer.param_groups)
+        self.trainer.storage.put_scalar("lr", rate, smoothing_hint=False)
+        # Some of fvcore's schedules are not defined at their very end.
+        if self.trainer.iter + 1 < self.trainer.max_iter or not isinstance(self.scheduler, LRMultiplier):
+            self.scheduler.step()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if isinstance(self.scheduler, LRMultiplier) else getattr(self.scheduler, "state_dict", dict)()
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.scheduler.load_state_dict(state_dict)
 
 
 class TrainerHook(HookBase):
-    trainer: Learner
+    trainer: "Trainer"
 
     def is_due(self, period: int, step: int) -> bool:
         return step + 1 == self.trainer.max_iter or (period > 0 and (step + 1) % period == 0)
@@ -26,16 +57,12 @@ class TrainerHook(HookBase):
 class SaveProgress(TrainerHook):
     """Saves periodically, at the end, and when asked to stop. For the first rank only."""
 
-    def __init__(self, folder: RunFolder, card: ModelCard) -> None:
-        self.folder = folder
-        self.card = card
-
     def after_step(self) -> None:
         trainer = self.trainer
         if trainer.stopping or self.is_due(trainer.settings.checkpoint_period, trainer.iter):
-            self.folder.save_progress(
-                trainer.iter, trainer.iter + 1 == trainer.max_iter, self.card, trainer.state_dict()
-            )
+            final = trainer.iter + 1 == trainer.max_iter
+            trainer.folder.save_progress(trainer.iter, final, trainer.card, trainer.state_dict())
+            trainer.folder.keep_newest(trainer.settings.checkpoints_kept)
 
 
 def _rank(scores: dict[str, float]) -> tuple[float, float]:
@@ -46,12 +73,9 @@ def _rank(scores: dict[str, float]) -> tuple[float, float]:
 class Evaluate(TrainerHook):
     """Scores the model periodically and at the end, and keeps the best one. For every rank."""
 
-    def __init__(self, validator: Validator, folder: RunFolder, card: ModelCard) -> None:
-        self.validator = validator
-        self.folder = folder
-        self.card = card
-
     def before_train(self) -> None:
+        if comm.is_main_process():
+            self._set_aside_another_tests_best()
         # Checkpoints come before scoring, so a run may have stopped between the two.
         last = self.trainer.start_iter - 1
         if last >= 0 and self.is_due(self.trainer.settings.eval_period, last):
@@ -62,46 +86,70 @@ class Evaluate(TrainerHook):
         if not self.trainer.stopping and self.is_due(self.trainer.settings.eval_period, self.trainer.iter):
             self._evaluate(self.trainer.iter)
 
-    def _evaluate(self, step: int) -> None:
-        validation = self.validator(self.trainer.result, self.trainer.device)
-        if validation is None:
-            return
-        self.trainer.storage.put_scalars(**validation.scalars, smoothing_hint=False)
-        if _rank(validation.scores) < self._best_rank():
-            card = replace(self.card, scores=validation.scores, score_threshold=validation.score_threshold)
-            write_checkpoint(
-                self.folder.path / BEST, card, {"model": self.trainer.result.state_dict(), "iteration": step}
-            )
+    @property
+    def _test(self) -> str:
+        return next(iter(self.trainer.validator.tests.values()))
 
-    def _best_rank(self) -> tuple[float, float]:
+    def _evaluate(self, step: int) -> None:
+        trainer, validator = self.trainer, self.trainer.validator
+        folder = trainer.folder.path
+        validator.about = {"during_training": True, "weights": str(folder), "step": step, "model": trainer.card.model}
+        results = trainer.last_results = trainer.test(trainer.cfg, trainer.learner.result)
+        if not comm.is_main_process() or not results:
+            return
+        first, *others = validator.sources
+        main = results[first] if others and first in results else results
+        # The first set's scores go under their own names, such as bbox/AP, and the others' under their set's.
+        named = {name: each for name, each in results.items() if name != first or main is results} | dict(main)
+        trainer.storage.put_scalars(**flatten_results_dict(named), smoothing_hint=False)
+        if not (scores := {name: float(value) for name, value in main_scores(main).items()}):
+            return
+        card = replace(trainer.card, scores=scores, score_threshold=validator.score_threshold)
+        if (best := self._best()) is None or _rank(scores) < _rank(best[0].scores):
+            content = {"model": trainer.learner.result.state_dict(), "iteration": step, "test": self._test}
+            write_checkpoint(folder / BEST, card, content)
+        if step + 1 == trainer.max_iter and (folder / FINAL).exists():
+            final = read_checkpoint(folder / FINAL)
+            if final["iteration"] == step:
+                write_checkpoint(folder / FINAL, card, final)
+
+    def _best(self) -> tuple[ModelCard, dict[str, Any]] | None:
         """From the best checkpoint itself, so that the two can never disagree."""
-        path = self.folder.path / BEST
+        path = self.trainer.folder.path / BEST
         try:
-            return _rank(checkpoint_card(read_checkpoint(path), path).scores)
+            return checkpoint_card(checkpoint := read_checkpoint(path), path), checkpoint
         except CrowdpedError:
-            return float("inf"), 0.0
+            return None
+
+    def _set_aside_another_tests_best(self) -> None:
+        if (best := self._best()) is not None:
+            test, path = best[1].get("test"), self.trainer.folder.path / BEST
+            if test != self._test and (test or not self.trainer.tests_alike):
+                kept = path.rename(path.with_stem(f"model_best_{best[1].get('iteration', 0):07d}_{test or 'earlier'}"))
+                logger.info("%s was chosen on another test set or size, and is now %s.", BEST, kept.name)
 
 
 class WriteMetrics(TrainerHook):
     """To the log, ``metrics.json`` and TensorBoard. For the first rank only."""
 
-    def __init__(self, folder: RunFolder) -> None:
-        self.folder = folder
+    _writers: Sequence[EventWriter] = ()
 
     def before_train(self) -> None:
-        self.folder.drop_metrics_after(self.trainer.start_iter - 1)
-        self._writers = default_writers(str(self.folder.path), self.trainer.max_iter)
-        for writer in self._writers[1:]:  # a score from before the first step; the log already has it
-            writer.write()
+        self.trainer.folder.drop_metrics_after(self.trainer.start_iter - 1)
+        self._writers = self.trainer.build_writers()
+        for writer in self._writers:
+            if not isinstance(writer, CommonMetricPrinter):  # a score from before the first step; the log has it
+                writer.write()
 
     def after_step(self) -> None:
         trainer = self.trainer
-        if trainer.stopping or any(
-            self.is_due(each, trainer.iter) for each in (_LOG_PERIOD, trainer.settings.eval_period)
-        ):
+        periods = (trainer.settings.log_period, trainer.settings.eval_period)
+        if trainer.stopping or any(self.is_due(period, trainer.iter) for period in periods):
             for writer in self._writers:
                 writer.write()
 
     def after_train(self) -> None:
         for writer in self._writers:
+            if not isinstance(writer, CommonMetricPrinter):  # what other hooks have put since the last step
+                writer.write()
             writer.close()

@@ -1,17 +1,15 @@
-"""The training step and loop."""
+"""One training step: mixed precision, several ranks and averaged weights, on a CPU as on a GPU."""
 
 import math
-import time
-from collections.abc import Iterator
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 import torch
-from detectron2.engine import TrainerBase
+from detectron2.engine import create_ddp_model
 from detectron2.utils import comm
-from detectron2.utils.events import EventStorage
 from torch import Tensor, nn
-from torch.nn.parallel import DistributedDataParallel
+from torch.optim import Optimizer
 
 from ..config import Experiment
 from ..data.catalog import Record
@@ -19,30 +17,29 @@ from ..errors import CrowdpedError
 from ..runtime.tuning import autocast, compute_dtype, tune_for_training
 
 
-class Learner(TrainerBase):
-    """Takes Detectron2's hooks. Mixed precision and several ranks work on a CPU as on a GPU.
+class Learner:
+    """Holds the model and its optimiser. The rate is whatever the optimiser has: schedules are hooks."""
 
-    The learning rate and the random numbers are functions of the step, so a resumed run
-    continues as if it had never stopped.
-    """
-
-    def __init__(self, experiment: Experiment, model: nn.Module, device: torch.device) -> None:
-        super().__init__()
+    def __init__(
+        self,
+        experiment: Experiment,
+        model: nn.Module,
+        device: torch.device,
+        build_optimizer: Callable[[nn.Module], Optimizer] | None = None,
+    ) -> None:
         self.settings = experiment.settings
-        self.max_iter = self.settings.max_iter
         self.device, self.dtype = device, compute_dtype(device, self.settings.amp)
-        self.model = tune_for_training(model, device).train()
+        self.model = self._parallel = tune_for_training(model, device).train()
+        self.optimizer = (build_optimizer or experiment.build_optimizer)(self.model)
+        if comm.get_world_size() > 1:
+            options = {"device_ids": None, "broadcast_buffers": False, "gradient_as_bucket_view": True}
+            self._parallel = create_ddp_model(self.model, **options | (self.settings.ddp or {}))
         self.averaged = deepcopy(self.model).requires_grad_(False) if self.settings.ema_decay else None
-        self.optimizer = experiment.build_optimizer(self.model)
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
+        self.iter = 0
         self.stop_requested = False  # set by a signal, on any rank
         self.stopping = False  # agreed by all ranks, for this step
-        self._base_lrs = [group["lr"] for group in self.optimizer.param_groups]
-        self._lr_multiplier = experiment.build_lr_multiplier()
-        self._parameters = [parameter for parameter in self.model.parameters() if parameter.requires_grad]
-        self._parallel = self.model
-        if comm.get_world_size() > 1:
-            self._parallel = DistributedDataParallel(self.model, broadcast_buffers=False, gradient_as_bucket_view=True)
+        self._parameters = list(self.model.parameters())
 
     @property
     def result(self) -> nn.Module:
@@ -54,8 +51,6 @@ class Learner(TrainerBase):
             "model": self.result.state_dict(),
             "optimizer": self.optimizer.state_dict(),
             "scaler": self.scaler.state_dict(),
-            "seed": self.settings.seed,
-            "batch_size": self.settings.batch_size,
         }
         return state | ({"unaveraged_model": self.model.state_dict()} if self.averaged else {})
 
@@ -65,55 +60,35 @@ class Learner(TrainerBase):
         self.optimizer.load_state_dict(state_dict["optimizer"])
         if state_dict["scaler"]:
             self.scaler.load_state_dict(state_dict["scaler"])
-        self.start_iter = state_dict["iteration"] + 1
 
-    def fit(self, batches: Iterator[list[Record]]) -> None:
-        """Train from ``start_iter`` until the end, or until ``stop_requested``."""
-        self._batches = batches
-        self.iter = self.start_iter
-        with EventStorage(self.start_iter) as self.storage:
-            self.before_train()
-            for self.iter in range(self.start_iter, self.max_iter):  # noqa: B020
-                self.before_step()
-                self.run_step()
-                self.after_step()
-                if self.stopping:
-                    break
-            self.after_train()
-
-    def run_step(self) -> None:
-        started = time.perf_counter()
-        batch = next(self._batches)
-        self.storage.put_scalar("data_time", time.perf_counter() - started)
-        torch.manual_seed(hash((self.settings.seed, self.iter, comm.get_rank())) % 2**32)
-        try:
-            self._log(self.learn(batch))
-        except FloatingPointError as error:
-            raise CrowdpedError(
-                f"Training diverged at step {self.iter}: {error}. "
-                f"The images were: {', '.join(sample['file_name'] for sample in batch)}. "
-                "The saved checkpoints are untouched. Try a lower learning rate, or clip the gradient's norm."
-            ) from None
-
-    def learn(self, batch: list[Record]) -> dict[str, float]:
-        """One update. Gives this rank's losses."""
-        multiplier = self._lr_multiplier(self.iter / self.max_iter)
-        for group, lr in zip(self.optimizer.param_groups, self._base_lrs, strict=True):
-            group["lr"] = lr * multiplier
+    def learn(self, batch: list[Record], after_backward: Callable[[], None] = lambda: None) -> dict[str, float]:
+        """One update. Gives the losses, averaged over the ranks."""
         self.optimizer.zero_grad()
-        with autocast(self.device, self.dtype):
-            losses: dict[str, Tensor] = self._parallel(batch)
-        terms = torch.stack(list(losses.values()))
-        values = dict(zip(losses, terms.tolist(), strict=True))
-        # Before backward, which would hand the fault to every other rank.
-        if wrong := [f"{name} is {value}" for name, value in values.items() if not math.isfinite(value)]:
-            raise FloatingPointError(", ".join(wrong))
-
+        try:
+            with autocast(self.device, self.dtype):
+                losses = self._parallel(batch)
+        except FloatingPointError as error:
+            raise self._diverged(str(error), _file_names(batch)) from None
+        losses = {"loss": losses} if isinstance(losses, Tensor) else losses
+        terms = torch.stack([loss.float().sum() for loss in losses.values()])
         self.scaler.scale(terms.sum()).backward()
         self.scaler.unscale_(self.optimizer)
+        after_backward()
         norm = nn.utils.get_total_norm([each.grad for each in self._parameters if each.grad is not None], foreach=True)
-        if not self.scaler.is_enabled() and not norm.isfinite():  # in fp16 the scaler skips such a step
-            raise FloatingPointError(f"the gradient's norm is {norm.item()}")
+
+        # All that the host needs to know comes back at once, so that it waits for the device once a step.
+        shared = torch.cat([terms.detach(), norm.float()[None], terms.new_full((1,), float(self.stop_requested))])
+        if comm.get_world_size() > 1:
+            torch.distributed.all_reduce(shared)
+        *means, norm_value, stop = (shared / comm.get_world_size()).tolist()
+        self.stopping, values = stop > 0, dict(zip(losses, means, strict=True))
+        if wrong := [f"{name} is {value}" for name, value in values.items() if not math.isfinite(value)]:
+            ranks = comm.all_gather([] if terms.isfinite().all() else _file_names(batch))
+            raise self._diverged(", ".join(wrong), [name for names in ranks for name in names])
+        if not self.scaler.is_enabled() and not math.isfinite(norm_value):  # in fp16 the scaler skips such a step
+            ranks = comm.all_gather(_file_names(batch))
+            raise self._diverged(f"the gradient's norm is {norm_value}", [name for names in ranks for name in names])
+
         if self.settings.max_grad_norm:
             nn.utils.clip_grads_with_norm_(self._parameters, self.settings.max_grad_norm, norm, foreach=True)
         self.scaler.step(self.optimizer)
@@ -121,6 +96,12 @@ class Learner(TrainerBase):
         if self.averaged is not None:
             self._update_average(self.averaged)
         return values
+
+    def _diverged(self, cause: str, images: list[str]) -> CrowdpedError:
+        return CrowdpedError(
+            f"Training diverged at step {self.iter}: {cause}. The images were: {', '.join(images)}. "
+            "The saved checkpoints are untouched. Try a lower learning rate, or clip the gradient's norm."
+        )
 
     @torch.no_grad()
     def _update_average(self, averaged: nn.Module) -> None:
@@ -130,13 +111,6 @@ class Learner(TrainerBase):
             if isinstance(mine, nn.modules.batchnorm._BatchNorm):
                 torch._foreach_copy_(list(mine.buffers()), list(theirs.buffers()))
 
-    def _log(self, losses: dict[str, float]) -> None:
-        """Average the losses over the ranks and, in the same exchange, agree on whether to stop."""
-        values = [*losses.values(), float(self.stop_requested)]
-        if comm.get_world_size() > 1:
-            shared = torch.tensor(values, device=self.device) / comm.get_world_size()
-            torch.distributed.all_reduce(shared)
-            values = shared.tolist()
-        self.stopping = values.pop() > 0
-        self.storage.put_scalars(total_loss=sum(values), **dict(zip(losses, values, strict=True)))
-        self.storage.put_scalar("lr", max(group["lr"] for group in self.optimizer.param_groups), smoothing_hint=False)
+
+def _file_names(batch: list[Record]) -> list[str]:
+    return [str(sample.get("file_name", "one with no name")) for sample in batch]

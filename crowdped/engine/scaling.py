@@ -1,50 +1,138 @@
-"""The linear scaling rule."""
+"""Fit a config's schedule to the batch, to the length that the user chose, or to the data. Their own values stand."""
 
-from typing import Any
+import math
+from collections.abc import Callable
+from dataclasses import replace
 
 from ..config import Experiment
+from ..config.provenance import Origin
+from ..config.settings import REFERENCES, SCHEDULE, Settings
 from ..errors import CrowdpedError
 
+_PERIODS = ("warmup_iters", "eval_period", "checkpoint_period")
+_MOST_WARMUP = 0.2  # of a run that the user has shortened
 
-def scale_schedule(experiment: Experiment, world_size: int) -> str:
-    """Fit the batch to the number of ranks and the schedule to the batch, and say what was applied.
 
-    A value given on the command line is final. The references are updated, so that the saved
-    config is not scaled a second time.
-    """
-    settings, keys = experiment.settings, experiment.keys
-    batch_size = settings.batch_size
-    if "batch_size" in experiment.overridden:
-        if batch_size % world_size:
-            raise CrowdpedError(f"{keys['batch_size']} {batch_size} cannot be shared equally by {world_size} ranks.")
-    else:
-        batch_size = -(-batch_size // (settings.reference_world_size or world_size)) * world_size
+def scale_schedule(experiment: Experiment, world_size: int, count_images: Callable[[], int] = lambda: 0) -> str:
+    """Say what was applied. The references are cleared, so that the saved config is final."""
+    written, keys = experiment.settings, experiment.keys
+    fitted = _by_linear_rule(experiment, world_size)
+    reasons = ["for this batch size"] * any(getattr(fitted, name) != getattr(written, name) for name in SCHEDULE)
+    if written.epochs:
+        reasons.append(_fit_to_epochs(experiment, fitted, count_images))
+    elif written.max_iter_range and experiment.origin_of("max_iter_range").is_own:
+        raise CrowdpedError(f"{keys['max_iter_range']} does nothing without {keys['epochs']}.")
+    elif experiment.origin_of("max_iter").is_own and not _is_scaled(experiment, "max_iter"):
+        _fit_to_own_length(experiment, fitted)
+    _keep_decays_inside(experiment, fitted)
 
-    reference = settings.reference_batch_size or settings.batch_size
-    scale = batch_size / reference
-
-    def stretch(steps: int) -> int:
-        return max(round(steps / scale), min(steps, 1))
-
-    scaled: dict[str, Any] = {
-        "lr": settings.lr * scale,
-        "lr_steps": tuple(map(stretch, settings.lr_steps)),
-        **{
-            name: stretch(getattr(settings, name))
-            for name in ("max_iter", "warmup_iters", "eval_period", "checkpoint_period")
-        },
-        "ema_decay": settings.ema_decay**scale,
-    }
-    changes = {k: v for k, v in scaled.items() if k not in experiment.overridden and v != getattr(settings, k)}
-    experiment.update(
-        **changes,
-        batch_size=batch_size,
-        reference_batch_size=settings.reference_batch_size and batch_size,
-        reference_world_size=settings.reference_world_size and world_size,
+    summary = f"Batch size {fitted.batch_size} on {world_size} rank{'s' * (world_size > 1)}"
+    changed = [name for name in SCHEDULE if getattr(fitted, name) != getattr(written, name)]
+    lines = [f"{keys[name]}: {getattr(written, name)} → {getattr(fitted, name)}" for name in changed]
+    given = [name for name in SCHEDULE if name not in changed and experiment.origin_of(name).is_own]
+    lines += [f"{keys[name]}: {getattr(written, name)}, as given" for name in given]
+    experiment.adjust(
+        **{name: getattr(fitted, name) for name in changed}, **dict.fromkeys(REFERENCES, 0), epochs=0, max_iter_range=()
     )
-    summary = f"Batch size {batch_size} on {world_size} rank{'s' * (world_size > 1)}"
-    if scale == 1:
+    if not changed:
         return f"{summary}: the schedule applies as written."
-    lines = [f"{keys[name]}: {getattr(settings, name)} → {value}" for name, value in changes.items()]
-    lines += [f"{keys[name]}: {getattr(settings, name)}, as given" for name in scaled if name in experiment.overridden]
-    return "\n    ".join([f"{summary}. The schedule is written for {reference}, so by the linear rule:", *lines])
+    return "\n    ".join([f"{summary}. The schedule, {' and '.join(reasons) or 'for its length'}:", *lines])
+
+
+def _asks_for_scaling(experiment: Experiment, reference: str) -> bool:
+    return experiment.origin_of(reference).is_own and getattr(experiment.settings, reference) > 0
+
+
+def _is_scaled(experiment: Experiment, name: str) -> bool:
+    """A file that states a reference itself asks, as in Detectron2, for its own values to be scaled too."""
+    if any(_asks_for_scaling(experiment, reference) for reference in REFERENCES):
+        return experiment.origin_of(name) != Origin.FINAL
+    return experiment.origin_of(name) == Origin.INHERITED and not experiment.origin_of(REFERENCES[0]).is_own
+
+
+def _by_linear_rule(experiment: Experiment, world_size: int) -> Settings:
+    written = experiment.settings
+    batch_size = written.batch_size
+    if _is_scaled(experiment, "batch_size"):
+        batch_size = -(-batch_size // (written.reference_world_size or world_size)) * world_size
+    elif batch_size % world_size:
+        key = experiment.keys["batch_size"]
+        raise CrowdpedError(f"{key} {batch_size} cannot be shared equally by {world_size} ranks.")
+
+    def scale(name: str) -> float:
+        if not _is_scaled(experiment, name):
+            return 1
+        for_own_batch = experiment.origin_of(name).is_own and not _asks_for_scaling(experiment, REFERENCES[0])
+        return batch_size / (
+            written.batch_size if for_own_batch else written.reference_batch_size or written.batch_size
+        )
+
+    def stretch(steps: int, name: str) -> int:
+        return max(round(steps / scale(name)), min(steps, 1))
+
+    return replace(
+        written,
+        batch_size=batch_size,
+        lr=written.lr * scale("lr"),
+        ema_decay=written.ema_decay ** scale("ema_decay"),
+        lr_steps=tuple(stretch(step, "lr_steps") for step in written.lr_steps),
+        max_iter_range=tuple(stretch(bound, "max_iter_range") for bound in written.max_iter_range),
+        **{name: stretch(getattr(written, name), name) for name in ("max_iter", *_PERIODS)},  # type: ignore[arg-type]
+    )
+
+
+def _in_proportion(experiment: Experiment, steps: int, max_iter: int) -> int:
+    """Of the length that the value was written for."""
+    return math.ceil(steps * max_iter / experiment.before("max_iter"))
+
+
+def _fit_to_epochs(experiment: Experiment, fitted: Settings, count_images: Callable[[], int]) -> str:
+    written, keys, origin = experiment.settings, experiment.keys, experiment.origin_of
+    if origin("max_iter").is_own and origin("max_iter") == origin("epochs"):
+        raise CrowdpedError(f"Set {keys['max_iter']} or {keys['epochs']}, not both.")
+    if written.epochs < 0 or len(fitted.max_iter_range) not in (0, 2):
+        raise CrowdpedError(f"{keys['epochs']} must be positive, and {keys['max_iter_range']} a least and a most.")
+    reason = "for its length"
+    if not origin("max_iter").is_own or origin("epochs") > origin("max_iter"):
+        reason = f"for {written.epochs:g} epochs of {(images := count_images()):,} images"
+        fitted.max_iter = max(math.ceil(written.epochs * images / fitted.batch_size), 1)
+        if fitted.max_iter_range and (origin("max_iter_range").is_own or not origin("epochs").is_own):
+            least, most = fitted.max_iter_range
+            fitted.max_iter = min(max(fitted.max_iter, least), most)
+            reason += f", within {least:,} to {most:,} steps"
+    for name in _PERIODS:
+        if not origin(name).is_own:
+            setattr(fitted, name, _in_proportion(experiment, getattr(written, name), fitted.max_iter))
+    if not origin("lr_steps").is_own:
+        fitted.lr_steps = tuple(_in_proportion(experiment, step, fitted.max_iter) for step in written.lr_steps)
+    return reason
+
+
+def _fit_to_own_length(experiment: Experiment, fitted: Settings) -> None:
+    """A shipped schedule always follows. One of Detectron2's, or a saved one, only where it would overrun."""
+    written = experiment.settings
+
+    def follows(name: str, last: int) -> bool:
+        origin = experiment.origin_of(name)
+        is_shipped = origin == Origin.INHERITED and written.reference_batch_size > 0
+        return is_shipped or (not origin.is_own and last >= fitted.max_iter)
+
+    if written.lr_steps and follows("lr_steps", max(fitted.lr_steps)):
+        fitted.lr_steps = tuple(_in_proportion(experiment, step, fitted.max_iter) for step in written.lr_steps)
+    if follows("warmup_iters", fitted.warmup_iters):
+        fitted.warmup_iters = min(fitted.warmup_iters, int(_MOST_WARMUP * fitted.max_iter))
+
+
+def _keep_decays_inside(experiment: Experiment, fitted: Settings) -> None:
+    if fitted.lr_schedule != "WarmupMultiStepLR":
+        return
+    inside, keys = sorted({step for step in fitted.lr_steps if 0 < step < fitted.max_iter}), experiment.keys
+    if not experiment.origin_of("lr_steps").is_own:
+        fitted.lr_steps = tuple(inside)
+    elif outside := [step for step in fitted.lr_steps if not 0 < step <= fitted.max_iter]:
+        raise CrowdpedError(
+            f"{keys['lr_steps']} has a decay at step {outside[0]}, which a run of {fitted.max_iter} steps never "
+            f"reaches. Set it to fit {keys['max_iter']}."
+        )
+    if inside and fitted.warmup_iters >= inside[0] and experiment.origin_of("warmup_iters") == Origin.INHERITED:
+        fitted.warmup_iters = inside[0] // 2

@@ -5,28 +5,36 @@ from pathlib import Path
 import numpy as np
 
 from ..config import Experiment
-from ..data.catalog import load_dataset
+from ..config.trained import follow_checkpoint
 from ..data.images import write_image
 from ..data.loader import Mapper
-from ..data.mapper import EvalMapper, TrainMapper
+from ..data.mapper import EvalMapper
 from ..drawing.samples import draw_assignment, draw_sample
-from ..weights.starting import load_weights
+from ..engine.builders import begin_experiment
+from ..engine.datasets import training_sets, validation_set
+from ..engine.run import trainer_class
+from ..weights.fitting import load_exactly
+from ..weights.starting import read_trained_weights
 
 
 def browse(
     experiment: Experiment, output: Path, count: int, test: bool = False, matching: str | None = None
 ) -> list[Path]:
     """Draw ``count`` random samples, or with ``matching`` the labels that those weights give them."""
-    settings = experiment.settings
-    mapper: Mapper = TrainMapper(experiment.build_augmentations(), settings.image_format)
-    names, folder = settings.train_sets, settings.train_images
-    if test:
-        mapper = EvalMapper(settings.min_size_test, settings.max_size_test, settings.image_format, with_truth=True)
-        names, folder = settings.test_sets, settings.test_images
-    records = [record for name in names for record in load_dataset(name, folder, settings.person_categories).records]
+    experiment = begin_experiment(experiment)
     if matching:
-        model = experiment.build_model().eval()
-        load_weights(model, matching, settings.image_format, trained_only=True)
+        stored = read_trained_weights(matching)
+        follow_checkpoint(experiment, stored)
+        stored.check_image_format(experiment.settings.image_format)
+        model = trainer_class().build_model(experiment.cfg).cpu().eval()
+        load_exactly(model, stored.state, stored.path)
+    settings = experiment.settings
+    if test:
+        mapper: Mapper = EvalMapper(settings.min_size_test, settings.max_size_test, settings.image_format, True)
+        datasets = [validation_set(experiment, source) for source in settings.test_sets]
+    else:
+        mapper, datasets = trainer_class().build_train_mapper(experiment.cfg), training_sets(experiment)
+    records = [record for dataset in datasets for record in dataset.records]
 
     np.random.seed(max(settings.seed, 0))
     paths = []

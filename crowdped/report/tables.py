@@ -9,8 +9,15 @@ from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from ..config import load_experiment
+from ..data.formats import read_detections
+from ..engine.datasets import content_digest, training_sets, validation_set
+from ..engine.results import SCORES, digest, results_name
 from ..errors import CrowdpedError
+from ..evaluation.protocols import score
+from ..weights.checkpoints import FINAL
 
 Overrides = Mapping[str, object]
 
@@ -37,42 +44,59 @@ class Row:
 class _Runner:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args = args
+        self._digests: dict[str, str] = {}  # by the arguments of a run
+        self._loaded: dict[str, Any] = {}  # the data sets, which all runs share
 
-    def _folder(self, model: Model, seed: int, at_test: Overrides) -> Path:
-        variant = [f"{key.rsplit('.', 2)[-1]}={value}" for key, value in at_test.items()]
-        return Path(self.args.output, self.args.configs, f"{model.name}-seed{seed}", *variant)
+    def _arguments(self, model: Model, seed: int, at_test: Overrides) -> tuple[str, list[str]]:
+        config = f"{self.args.configs}/{model.config}{'' if self.args.configs == 'mini' else '_R50'}"
+        overrides = {**model.overrides, **at_test, "SEED": seed}
+        return config, [*self.args.opts, *(str(word) for pair in overrides.items() for word in pair)]
+
+    def _digest(self, model: Model, seed: int) -> str:
+        """Of all that a run's scores depend on: its settings, its data and the number of ranks."""
+        if (key := str(arguments := self._arguments(model, seed, {}))) not in self._digests:
+            experiment = load_experiment(*arguments)
+            experiment.cache = self._loaded
+            tests = [validation_set(experiment, source) for source in experiment.settings.test_sets]
+            if not tests:
+                raise CrowdpedError("A table needs a test set, and DATASETS.TEST is empty.")
+            data = [content_digest(each) for each in (training_sets(experiment), tests)]
+            experiment.update(output_dir="", num_workers=0)
+            self._digests[key] = digest(experiment.dump(), data, self.args.num_gpus)[:8]
+        return self._digests[key]
+
+    def folder(self, model: Model, seed: int, at_test: Overrides) -> Path:
+        variant = [f"{key.removeprefix('MODEL.')}={value}" for key, value in at_test.items()]
+        name = f"{model.name}-seed{seed}-{self._digest(model, seed)}"
+        return Path(self.args.output, self.args.configs, name, *variant)
 
     def run(self, model: Model, seed: int, at_test: Overrides) -> None:
         """Train, or with ``at_test`` evaluate. Finished work is skipped and interrupted work resumed."""
-        folder, args = self._folder(model, seed, at_test), self.args
+        folder, (config, words) = self.folder(model, seed, at_test), self._arguments(model, seed, at_test)
         if (folder / "done").exists():
             return
-        config = f"{args.configs}/{model.config}{'' if args.configs == 'mini' else '_R50'}"
-        overrides = {**model.overrides, **at_test, "SEED": seed, "OUTPUT_DIR": folder}
+        words += ["OUTPUT_DIR", str(folder)]
         if at_test:
-            overrides["MODEL.WEIGHTS"] = self._folder(model, seed, {}) / "model_final.pth"
-        words = [str(word) for pair in overrides.items() for word in pair]
-        flags = ["--config-file", config, "--num-gpus", str(args.num_gpus), "--eval-only" if at_test else "--resume"]
+            words += ["MODEL.WEIGHTS", str(self.folder(model, seed, {}) / FINAL)]
+        flags = ["--config-file", config, "--num-gpus", str(self.args.num_gpus)]
+        flags.append("--eval-only" if at_test else "--resume")
         print(f"Running {folder}", file=sys.stderr, flush=True)
         if subprocess.run(
-            [sys.executable, "-m", "crowdped", "train", *flags, *args.opts, *words], stdout=subprocess.DEVNULL
+            [sys.executable, "-m", "crowdped", "train", *flags, *words], stdout=subprocess.DEVNULL
         ).returncode:
             raise CrowdpedError(f"{folder} failed.")
         (folder / "done").touch()
 
     def scores(self, row: Row, seed: int) -> dict[str, float]:
-        """Those of the last step, not of the best one."""
-        folder = self._folder(row.model, seed, row.at_test)
-        results = min((folder / "inference").iterdir())
+        """On the first test set. Those of the last step, not of the best one."""
+        experiment = load_experiment(*self._arguments(row.model, seed, row.at_test))
+        experiment.cache = self._loaded
+        dataset = validation_set(experiment, experiment.settings.test_sets[0])
+        name = results_name(dataset.name, experiment.cfg.MODEL.V2F.ORACLE)
+        results = self.folder(row.model, seed, row.at_test) / "inference" / name
         if row.iou == 0.5:
-            return json.loads((results / "scores.json").read_text())[row.boxes]
-        from ..config import load_experiment
-        from ..data.catalog import load_dataset
-        from ..data.formats import read_detections
-        from ..evaluation.protocols import score
-
-        settings = load_experiment(folder / "config.yaml").settings
-        truth = load_dataset(settings.test_sets[0], settings.test_images, settings.person_categories).truth()
+            return json.loads((results / SCORES).read_text())[row.boxes]
+        truth = dataset.truth()
         return score(
             truth, read_detections(results / "detections.odgt", truth), None, row.boxes == "visible", row.iou
         ).metrics
@@ -90,7 +114,7 @@ def main(tables: Mapping[str, Sequence[Row]], description: str | None) -> int:
     add("--seeds", type=int, default=1, metavar="N", help="give the mean and standard deviation of N runs")
     add("--num-gpus", type=int, default=1, metavar="N", help="for each run")
     add("--jobs", type=int, default=1, metavar="N", help="runs at a time")
-    add("--output", default="output/tables", metavar="DIR", help="finished runs found here are not repeated")
+    add("--output", default="output/tables", metavar="DIR", help="finished runs here with the same settings are reused")
     add("--opts", nargs=argparse.REMAINDER, default=[], help="KEY VALUE overrides for every run, such as a data set")
     args = parser.parse_args()
 
@@ -106,6 +130,8 @@ def main(tables: Mapping[str, Sequence[Row]], description: str | None) -> int:
         if row.at_test
     }
     try:
+        for job in trainings:  # so that a wrong setting or data set shows before any run
+            runner.folder(*job)
         with ThreadPoolExecutor(args.jobs) as pool:
             for work in (trainings, list(evaluations.values())):
                 list(pool.map(lambda job: runner.run(*job), work))

@@ -16,7 +16,7 @@ from .card import ModelCard
 
 logger = logging.getLogger(__name__)
 
-BEST, FINAL = "model_best.pth", "model_final.pth"
+BEST, FINAL, CONFIG = "model_best.pth", "model_final.pth", "config.yaml"
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
@@ -31,6 +31,16 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise CrowdpedError(f"{path} holds no weights.")
     return content if "model" in content else {"model": content}
+
+
+def is_plain(content: Any) -> bool:
+    """Whether a checkpoint that held this could be read again."""
+    try:
+        torch.save(content, buffer := BytesIO())
+        torch.load(BytesIO(buffer.getvalue()), map_location="cpu", weights_only=True)
+    except (pickle.PickleError, AttributeError, TypeError):
+        return False
+    return True
 
 
 def checkpoint_card(checkpoint: dict[str, Any], path: Path) -> ModelCard:
@@ -56,6 +66,12 @@ class RunFolder:
     def holds_a_run(self) -> bool:
         metrics = self.path / "metrics.json"
         return any(self.path.glob("model_*.pth")) or (metrics.exists() and metrics.stat().st_size > 0)
+
+    def refuse_a_run(self, key: str) -> None:
+        if self.holds_a_run():
+            raise CrowdpedError(
+                f"{self.path} already holds a run. Add --resume to continue it, or set {key} to another folder."
+            )
 
     def resumable(self) -> list[Path]:
         """Newest first. The names give the order, so no other file has to agree with them."""
@@ -91,6 +107,11 @@ class RunFolder:
         name = FINAL if final else f"model_{step:07d}.pth"
         write_checkpoint(self.path / name, card, state | {"iteration": step})
         write_text(self.path / "last_checkpoint", name)  # for Detectron2's own tools
+
+    def keep_newest(self, count: int | None) -> None:
+        """Of the numbered checkpoints. With no count, all stay."""
+        for path in [path for path in self.resumable() if path.name != FINAL][count:] if count else ():
+            path.unlink()
 
     def drop_metrics_after(self, step: int) -> None:
         """Remove what steps that will be repeated wrote to ``metrics.json``, and any line that was cut off."""

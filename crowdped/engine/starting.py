@@ -1,0 +1,55 @@
+"""Which weights a run starts from, and which ``--eval-only`` scores."""
+
+from pathlib import Path
+
+from ..config import Experiment, load_experiment
+from ..config.provenance import Origin
+from ..weights.checkpoints import CONFIG, RunFolder
+from ..weights.files import StoredWeights, read_weights
+from ..weights.timm_weights import TIMM
+
+_BACKBONE, _ARCHITECTURE, _FIRST_STAGE = "MODEL.TIMM.NAME", "MODEL.META_ARCHITECTURE", "MODEL.V2F.DETECTOR"
+
+
+def starting_weights(experiment: Experiment) -> str | StoredWeights:
+    """A trained model on another backbone brings its own model settings, but for those that the user has set."""
+    source = experiment.settings.weights
+    if not source or source.startswith(TIMM):
+        return source
+    stored = read_weights(source)
+    if stored.card is not None and experiment.kind == "yaml" and "yaml" in stored.card.model:
+        ours, theirs = experiment.values(), experiment.described_values(stored.card.model["yaml"])
+        can_start = ours[_ARCHITECTURE] in (theirs[_ARCHITECTURE], theirs[_FIRST_STAGE])
+        if can_start and ours[_BACKBONE] != theirs[_BACKBONE] and not experiment.origin(_BACKBONE).is_own:
+            experiment.adopt_model(stored.card, stored.path, kept=[_ARCHITECTURE])
+    return stored
+
+
+def gives_both_boxes(weights: str | StoredWeights) -> bool:
+    """Whether they have learnt how one box leads to the other."""
+    names = () if isinstance(weights, str) else weights.state
+    return any(name.startswith("fen.") or "visible_pred" in name for name in names)
+
+
+def weights_to_evaluate(experiment: Experiment, resume: bool) -> str:
+    """Those on the command line. A config's own are passed over where they are what its run started from."""
+    settings = experiment.settings
+    folders = [RunFolder(settings.output_dir)]
+    if experiment.path is not None and experiment.path.name == CONFIG:  # the run may have moved since
+        folders.insert(0, RunFolder(experiment.path.parent))
+    run = next((folder for folder in folders if folder.holds_a_run()), None)
+    if run is None or (experiment.origin_of("weights") == Origin.FINAL and not resume):
+        return settings.weights
+    if resume and (latest := run.read_latest()):
+        return str(latest[0])
+    weights, saved = Path(settings.weights).expanduser().resolve(), run.path / CONFIG
+    if settings.weights and weights.is_relative_to(run.path.resolve()):
+        return settings.weights
+    is_local = settings.weights and "://" not in settings.weights and experiment.origin_of("weights").is_own
+    if is_local and saved.exists() and weights != _started_from(run):
+        return settings.weights
+    return str(run.best_weights())
+
+
+def _started_from(run: RunFolder) -> Path:
+    return Path(load_experiment(run.path / CONFIG).settings.weights).expanduser().resolve()
