@@ -1,6 +1,7 @@
 """The configs and models that come with the package."""
 
 from difflib import get_close_matches
+from os import PathLike
 from pathlib import Path
 
 from .errors import CrowdpedError
@@ -43,3 +44,13 @@ def find_config(name: str | Path) -> Path:
 def ready_model(name: object) -> Path | None:
     """The file of ``pretrained/fast`` or ``pretrained/accurate``. None for any other name."""
     return _PACKAGE / f"{name}.safetensors" if (name := Path(str(name)).as_posix()) in READY_MODELS else None
+
+
+def find_model(name: str | PathLike[str]) -> Path:
+    """A ready model by its name, or a file or a run's folder by its path."""
+    path = ready_model(name) or Path(name).expanduser()
+    if not path.exists():
+        raise CrowdpedError(
+            f"The model {name} does not exist. Give {', '.join(READY_MODELS)}, a training output folder or an export."
+        )
+    return path

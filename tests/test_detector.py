@@ -135,7 +135,7 @@ def test_exports_give_the_checkpoints_results(name, trained, photo, tmp_path):
             np.testing.assert_allclose(ours.scores[:3], theirs.scores[:3], atol=1e-4)
             assert (ours.visible_boxes is None) == (name == "gbs")
     for shape in ((1, 1, 3), (400, 33, 3)):  # the graph itself takes any size
-        assert exported.backend(np.zeros(shape, np.uint8))["boxes"].shape[1:] == (4,)
+        assert exported.backend([np.zeros(shape, np.uint8)])[0]["boxes"].shape[1:] == (4,)
 
 
 @pytest.mark.parametrize("name", FAMILIES)

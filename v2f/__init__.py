@@ -1,6 +1,7 @@
 """V2F-Net and its baselines. Importing the package registers them with Detectron2."""
 
 from .config import add_v2f_config
+from .crop_fen import CropFEN
 from .epm import PartAwareModule
 from .fen import FullBodyEstimator
 from .pooler import PyramidPooler
@@ -12,6 +13,7 @@ from .rpn import CrowdRPN
 from .v2f_net import V2FNet
 
 __all__ = [
+    "CropFEN",
     "CrowdRCNN",
     "CrowdROIHeads",
     "CrowdRPN",

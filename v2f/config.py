@@ -43,6 +43,13 @@ def add_v2f_config(cfg: CfgNode) -> None:
     rescorer.CANDIDATES_PER_IMAGE = 500  # in training; at inference every detection takes part
     rescorer.LOSS_WEIGHT = 1.0
 
+    # CropFEN, which is not in the paper: a FEN on the pixels around each box.
+    crop_fen = v2f.CROP_FEN = CfgNode()
+    crop_fen.SIZE = 96  # of a crop, in pixels
+    crop_fen.DIM = 256
+    crop_fen.JITTER = 0.03  # of the true visible boxes that it learns from, as a share of their size
+    crop_fen.BATCH_SIZE_PER_IMAGE = 4
+
 
 def check_one_class(node: CfgNode, name: str) -> None:
     """Detectron2's default, which the model zoo's configs keep, counts as not set."""

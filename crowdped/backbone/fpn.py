@@ -29,3 +29,9 @@ def build_crowd_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
     if fpn.TOP_BLOCK not in top_blocks:
         raise ValueError(f"MODEL.FPN.TOP_BLOCK must be one of {', '.join(top_blocks)}, not {fpn.TOP_BLOCK!r}.")
     return FPN(bottom_up, fpn.IN_FEATURES, fpn.OUT_CHANNELS, fpn.NORM, top_blocks[fpn.TOP_BLOCK](), fpn.FUSE_TYPE)
+
+
+@BACKBONE_REGISTRY.register()
+def build_timm_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> TimmBackbone:
+    """The last map alone, with no FPN."""
+    return TimmBackbone(name=cfg.MODEL.TIMM.NAME, out_features=["res5"], freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT)

@@ -1,9 +1,10 @@
-"""Layer people, cut out by their COCO masks, into crowds with exact visible and full boxes."""
+"""Layer whole people, cut out by their COCO masks, into crowds with exact visible and full boxes."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
-from .options import add_annotation_options, positive
+from .options import add_annotation_options, fraction, positive
 
 EXAMPLES = """example:
   %(prog)s train.json --output crowds --split train --backgrounds empty_streets/
@@ -21,6 +22,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--count", type=positive, default=2000, metavar="N", help="images to make (default: 2000)")
     add("--size", type=positive, nargs=2, default=(512, 384), metavar=("WIDTH", "HEIGHT"), help="default: 512 384")
     add("--max-people", type=positive, default=30, metavar="N", help="in one image (default: 30)")
+    add(
+        "--in-place",
+        type=fraction,
+        default=0.25,
+        metavar="SHARE",
+        help="of the images that hide one person in their own photo, in place of a crowd (default: 0.25)",
+    )
     add("--seed", type=int, default=0)
     add_annotation_options(parser)
 
@@ -30,8 +38,9 @@ def run(args: argparse.Namespace) -> int:
     from ..data.images import check_size
     from ..data.sources import find_sources
     from ..errors import CrowdpedError
-    from ..synthetic.crowds import annotation_file, write_crowds
+    from ..synthetic.crowds import annotation_file, write_scenes
     from ..synthetic.cutouts import Cutouts
+    from ..synthetic.photo_scenes import photo_scene
 
     check_size(args.size, "--size")
     if args.max_people > limits.MAX_ANNOTATIONS_PER_IMAGE:
@@ -45,7 +54,7 @@ def run(args: argparse.Namespace) -> int:
         )
     backgrounds = [Path(str(source.origin)) for source in find_sources(args.backgrounds) if not source.is_video]
     cutouts = Cutouts(args.annotations, args.images, args.category, backgrounds)
-    layout = {"count": args.count, "size": tuple(args.size), "max_people": args.max_people, "seed": abs(args.seed)}
-    path = write_crowds(args.output, args.split, cutouts.person, cutouts.background, **layout)
+    make_scene = partial(photo_scene, cutouts, tuple(args.size), args.max_people, args.in_place)
+    path = write_scenes(args.output, args.split, make_scene, args.count, abs(args.seed))
     print(f"Made {args.count:,} crowds from {len(cutouts.people):,} people: {path}")
     return 0

@@ -1,40 +1,48 @@
 """One object that finds people, whatever the model's family or file format."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
-from pathlib import Path
-from typing import Protocol, overload
+from typing import Any, overload
 
 import numpy as np
 
+from .. import limits
 from ..data.images import resize_shortest_edge
 from ..data.records import Floats, Pixels
-from ..errors import CrowdpedError, require
-from ..weights.card import ModelCard
+from ..errors import CrowdpedError
+from .backend import Backend, Fields, load_backend
 from .people import People, Picture, as_pixels
+from .tiles import View, Window, closer_windows, merge
 
 DEFAULT_SCORE_THRESHOLD = 0.3  # for a model that was never scored by JI
-
-
-class Backend(Protocol):
-    card: ModelCard
-
-    def __call__(self, pixels: Pixels) -> dict[str, Floats]:
-        """Fields of :class:`People`, in the pixels of this resized RGB image."""
+TILES = ("auto", "on", "off")
+_SIZES = (32, 4096)
+_MOST_ROUNDS = 3  # the whole image, its tiles, and theirs
+_PEOPLE_FIELDS = ("boxes", "scores", "visible_boxes", "part_boxes", "part_scores")
 
 
 class Detector:
     """
-    >>> detector = Detector.load("output/mini/v2f")
+    >>> detector = Detector.load("pretrained/fast")
     >>> people = detector("crowd.jpg")
     >>> people.draw().save("found.jpg")
     """
 
-    def __init__(self, backend: Backend, score_threshold: float | None = None) -> None:
-        self.backend = backend
-        self.card = backend.card
+    def __init__(
+        self, backend: Backend, score_threshold: float | None = None, size: int | None = None, tiles: str = "auto"
+    ) -> None:
+        if tiles not in TILES:
+            raise CrowdpedError(f"tiles must be one of {', '.join(TILES)}, not {tiles!r}.")
+        self.backend, self.card, self.tiles = backend, backend.card, tiles
+        if size is not None and size != self.card.min_size:
+            if not isinstance(size, int) or not _SIZES[0] <= size <= _SIZES[1]:
+                raise CrowdpedError(f"The size must be a whole number from {_SIZES[0]} to {_SIZES[1]}, not {size!r}.")
+            longest = round(self.card.max_size * size / (self.card.min_size or size))
+            self.card = replace(self.card, min_size=size, max_size=longest, scores={})  # they were of its own size
         choices = (score_threshold, self.card.score_threshold, DEFAULT_SCORE_THRESHOLD)
-        self.score_threshold = next(choice for choice in choices if choice is not None)
+        self.score_threshold = _checked_threshold(next(choice for choice in choices if choice is not None))
 
     @classmethod
     def load(
@@ -45,32 +53,29 @@ class Detector:
         device: str | None = None,
         fp32: bool = False,
         part_scores: bool = False,
+        size: int | None = None,
+        tiles: str = "auto",
+        detector: str | None = None,
+        config: str | PathLike[str] | None = None,
     ) -> "Detector":
         """
         Args:
-            model: a training output folder, a checkpoint from one, or an exported file.
+            model: "pretrained/fast", "pretrained/accurate", a training output folder, a checkpoint or an export.
             score_threshold: by default the one with the best JI on the model's validation set.
             device: such as "cpu" or "cuda:1"; by default a GPU if there is one.
             fp32: do not use the hardware's 16-bit arithmetic.
             part_scores: also give the EPM's score for each body part.
+            size: the shorter side that images are resized to; by default the model's own.
+            tiles: "auto" looks closer at strips and at crowds of small people, "on" at every image, "off" at none.
+            detector: for pretrained/accurate, another COCO detector: its name on Hugging Face, or a folder.
+            config: for a checkpoint that another trainer wrote, the config that it was trained with.
         """
-        path = Path(model).expanduser()
-        if not path.exists():
-            raise CrowdpedError(f"The model {path} does not exist. Give a training output folder or an exported file.")
-        if path.suffix.lower() == ".onnx":
-            if part_scores:
-                raise CrowdpedError(
-                    "An ONNX export has no part scores. Load the training folder or a safetensors export."
-                )
-            require("onnxruntime")
-            from .onnx_backend import OnnxBackend
+        return cls(load_backend(model, device, fp32, part_scores, detector, config), score_threshold, size, tiles)
 
-            return cls(OnnxBackend(path, device), score_threshold)
-        require("detectron2")
-        from .model_files import load_model
-        from .torch_backend import TorchBackend
-
-        return cls(TorchBackend(*load_model(path), device, fp32, part_scores), score_threshold)
+    @property
+    def batch_size(self) -> int:
+        """How many images are worth giving in one call."""
+        return self.backend.batch_size
 
     @overload
     def __call__(self, images: Picture, score_threshold: float | None = None) -> People: ...
@@ -84,18 +89,99 @@ class Detector:
         self, images: Picture | Sequence[Picture], score_threshold: float | None = None
     ) -> People | list[People]:
         """Find the people in a path, a PIL image or an RGB array; or in each of a list of them."""
-        threshold = self.score_threshold if score_threshold is None else score_threshold
-        if isinstance(images, list | tuple):
-            return [self._detect(image, threshold) for image in images]
-        return self._detect(images, threshold)  # type: ignore[arg-type]
+        threshold = self.score_threshold if score_threshold is None else _checked_threshold(score_threshold)
+        if not isinstance(images, list | tuple):
+            return self._detect([images], threshold)[0]  # type: ignore[list-item]
+        batches = (images[first : first + self.batch_size] for first in range(0, len(images), self.batch_size))
+        return [people for batch in batches for people in self._detect(batch, threshold)]
 
-    def _detect(self, picture: Picture, threshold: float) -> People:
-        original = as_pixels(picture)
-        resized = resize_shortest_edge(original, self.card.min_size, self.card.max_size)
-        height, width = original.shape[:2]
-        scale = np.tile(np.array([width / resized.shape[1], height / resized.shape[0]], np.float32), 2)
-        found = {name: values * scale if "boxes" in name else values for name, values in self.backend(resized).items()}
-        if "visible_boxes" in found:
-            found["visible_boxes"] = np.clip(found["visible_boxes"], 0, np.array([width, height] * 2, np.float32))
-        people = People(**found, size=(width, height), source=picture)
-        return people[people.scores > threshold]
+    def complete(self, image: Picture, visible_boxes: Any, scores: Any = None) -> People:
+        """The full boxes for another detector's (N, 4) x1, y1, x2, y2 boxes, in their order and with their scores."""
+        pixels = as_pixels(image)
+        visible, scores = _checked_boxes(visible_boxes, scores, pixels)
+        found = self.backend.complete(pixels, visible, self.card)
+        return _people(found | {"visible_boxes": visible, "scores": scores}, pixels, image)
+
+    def _detect(self, pictures: Sequence[Picture], threshold: float) -> list[People]:
+        images = [as_pixels(picture) for picture in pictures]
+        views: list[list[View]] = [[] for _ in images]
+        wanted = [(number, (0, 0, image.shape[1], image.shape[0])) for number, image in enumerate(images)]
+        for closeness in range(1 if self.tiles == "off" else _MOST_ROUNDS):
+            seen = self._look([(images[number], window) for number, window in wanted])
+            numbers, wanted = [number for number, _ in wanted], []
+            for number, view in zip(numbers, seen, strict=True):
+                views[number].append(view)
+                force = self.tiles == "on" and closeness == 0
+                wanted += [(number, each) for each in closer_windows(view, self.card, self.backend.crowd, force)]
+        results = []
+        for picture, image, seen in zip(pictures, images, views, strict=True):
+            found = merge(seen, self.card) if len(seen) > 1 else seen[0].found
+            people = _people(self.backend.finish(image, found, threshold), image, picture)
+            order = np.argsort(-people.scores, kind="stable")
+            results.append(people[order[people.scores[order] > threshold]])
+        return results
+
+    def _look(self, windows: Sequence[tuple[Pixels, Window]]) -> list[View]:
+        """Only windows of one shape share a batch, so that no result depends on its neighbours' padding."""
+        by_shape, views = defaultdict(list), {}
+        for number, (_, (x1, y1, x2, y2)) in enumerate(windows):
+            by_shape[x2 - x1, y2 - y1].append(number)
+        for size, numbers in by_shape.items():
+            for first in range(0, len(numbers), self.batch_size):
+                batch = {number: windows[number] for number in numbers[first : first + self.batch_size]}
+                crops = [image[y1:y2, x1:x2] for image, (x1, y1, x2, y2) in batch.values()]
+                crops = [resize_shortest_edge(crop, self.card.min_size, self.card.max_size) for crop in crops]
+                for (number, (_, window)), crop, found in zip(batch.items(), crops, self.backend(crops), strict=True):
+                    stretch = np.divide(size, crop.shape[1::-1]).astype(np.float32)
+                    views[number] = View(window, 1 / stretch.max(), _in_image(found, stretch, window))
+        return [views[number] for number in range(len(windows))]
+
+
+def _in_image(found: Fields, stretch: Floats, window: Window) -> Fields:
+    scale, corner = np.tile(stretch, 2), np.array(window[:2] * 2, np.float32)
+    moved = {name: values * scale + corner for name, values in found.items() if name.endswith("boxes")}
+    if "visible_boxes" in moved:
+        moved["visible_boxes"] = np.clip(moved["visible_boxes"], corner, np.array(window[2:] * 2, np.float32))
+    return found | moved
+
+
+def _people(found: Fields, pixels: Pixels, source: Picture) -> People:
+    own: dict[str, Any] = {name: values for name, values in found.items() if name in _PEOPLE_FIELDS}
+    extras = {name: values for name, values in found.items() if name not in own}
+    return People(**own, size=(pixels.shape[1], pixels.shape[0]), source=source, extras=extras)
+
+
+def _checked_threshold(threshold: float) -> float:
+    if not 0 <= threshold <= 1:
+        raise CrowdpedError(f"The score threshold must be from 0 to 1, not {threshold}.")
+    return threshold
+
+
+def _as_array(values: Any) -> Floats:
+    """Other detectors give tensors, perhaps on a GPU."""
+    return np.array(values.tolist() if hasattr(values, "tolist") else values, np.float32)
+
+
+def _checked_boxes(boxes: Any, scores: Any, pixels: Pixels) -> tuple[Floats, Floats]:
+    """Clipped to the image, as visible boxes are."""
+    try:
+        boxes = _as_array(boxes)
+        boxes = boxes if boxes.size else boxes.reshape(0, 4)
+        scores = np.ones(len(boxes), np.float32) if scores is None else _as_array(scores)
+    except (ValueError, TypeError) as error:
+        raise CrowdpedError(f"Give the boxes as (N, 4) numbers and the scores as (N,): {error}.") from None
+    if boxes.shape[1:] != (4,) or scores.shape != boxes.shape[:1]:
+        raise CrowdpedError(f"Give (N, 4) boxes and (N,) scores, not {boxes.shape} and {scores.shape}.")
+    if len(boxes) > limits.MAX_DETECTIONS_PER_IMAGE:
+        raise CrowdpedError(f"{len(boxes):,} boxes are over the limit of {limits.MAX_DETECTIONS_PER_IMAGE:,}.")
+    if not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
+        raise CrowdpedError("A box or a score is not a finite number.")
+    height, width = pixels.shape[:2]
+    inside = np.clip(boxes, 0, np.array([width, height] * 2, np.float32))
+    wrong = (boxes[:, 2:] < boxes[:, :2]).any(axis=1) | (boxes[:, :2] > (width, height)).any(axis=1)
+    if wrong.any() or (len(boxes) and boxes.max() <= 1 < min(width, height)):
+        raise CrowdpedError(
+            f"The box {boxes[wrong.argmax()].tolist()} is not x1, y1, x2, y2 in the pixels of this {width}×{height} "
+            "image. Is it x, y, w, h, or a share of the image?"
+        )
+    return inside, scores

@@ -1,5 +1,6 @@
 """Runs a model in torch, on the fast path."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -8,15 +9,17 @@ from torch import nn
 from v2f.epm import part_boxes
 
 from ..config.defaults import default_device
+from ..data.images import resize_shortest_edge
 from ..data.mapper import image_tensor
 from ..data.records import Floats, Pixels
 from ..errors import CrowdpedError
-from ..runtime.traits import ModelTraits
+from ..runtime.traits import ModelTraits, output_fields
 from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
 from ..weights.card import ModelCard
+from .backend import GPU_BATCH_SIZE, Backend, Fields
 
 
-class TorchBackend:
+class TorchBackend(Backend):
     def __init__(
         self,
         model: nn.Module,
@@ -33,14 +36,27 @@ class TorchBackend:
             if not ModelTraits.of(self.model).has_part_scores:
                 raise CrowdpedError("Part scores come from V2F-Net's EPM, which this model does not have.")
             self.model.output_part_scores = True  # type: ignore[assignment]
+        self.batch_size = 1 if self.device.type == "cpu" else GPU_BATCH_SIZE
+
+    def __call__(self, images: Sequence[Pixels]) -> list[Fields]:
+        return self._run(self.model, [{"image": image_tensor(image, self.card.image_format)} for image in images])
+
+    def complete(self, image: Pixels, visible: Floats, card: ModelCard) -> Fields:
+        if (complete := ModelTraits.of(self.model).complete) is None:
+            return super().complete(image, visible, card)
+        pixels = image_tensor(resize_shortest_edge(image, card.min_size, card.max_size), card.image_format)
+        sample = {"image": pixels, "height": image.shape[0], "width": image.shape[1]}
+        return self._run(complete, [sample], [torch.from_numpy(visible)])[0]
 
     @torch.inference_mode()
-    def __call__(self, pixels: Pixels) -> dict[str, Floats]:
+    def _run(self, method: Callable[..., Any], *arguments: Any) -> list[Fields]:
         with autocast(self.device, self.dtype):
-            found = self.model([{"image": image_tensor(pixels, self.card.image_format)}])[0]["instances"].to("cpu")
-        fields = {"boxes": found.pred_boxes.tensor, "scores": found.scores}
-        if found.has("pred_visible_boxes"):
-            fields["visible_boxes"] = found.pred_visible_boxes.tensor
-        if found.has("pred_part_scores"):
-            fields |= {"part_boxes": part_boxes(found.pred_boxes.tensor), "part_scores": found.pred_part_scores}
-        return {name: values.numpy() for name, values in fields.items()}
+            outputs = [output_fields(output["instances"].to("cpu")) for output in method(*arguments)]
+        for fields in outputs:
+            if "part_scores" in fields:
+                fields["part_boxes"] = part_boxes(fields["boxes"])
+        return [{name: _as_numpy(values) for name, values in fields.items()} for fields in outputs]
+
+
+def _as_numpy(values: torch.Tensor) -> Floats:
+    return (values.float() if values.is_floating_point() else values).numpy()

@@ -1,0 +1,130 @@
+"""A COCO detector from Hugging Face as the VDN, since COCO's boxes are visible boxes, and a CropFEN behind it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.structures import Boxes
+from torch import Tensor, nn
+from torchvision.ops import box_convert, nms
+from transformers import AutoImageProcessor, AutoModelForObjectDetection
+from transformers.utils import logging as transformers_logging
+
+from ..config.defaults import default_device
+from ..data.images import resize_shortest_edge
+from ..data.mapper import image_tensor
+from ..data.records import Floats, Pixels
+from ..errors import CrowdpedError
+from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
+from ..weights.card import ModelCard
+from .backend import GPU_BATCH_SIZE, Backend, Fields
+
+DEFAULT_DETECTOR, _DEFAULT_REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
+_LEAST_SCORE, _NMS_THRESHOLD = 0.02, 0.6
+_QUALITY_POWER = 0.25  # how much a doubtful full box lowers a score
+_MOST_FEN_PIXELS = 2560  # along the longer side, which bounds the memory that a large photo takes
+
+
+def _download(name: str) -> tuple[Any, Any]:
+    options = {"trust_remote_code": False, "revision": _DEFAULT_REVISION if name == DEFAULT_DETECTOR else None}
+    verbosity = transformers_logging.get_verbosity()
+    transformers_logging.set_verbosity_error()  # it lists the norms' unused counters
+    try:
+        model, report = AutoModelForObjectDetection.from_pretrained(
+            name, use_safetensors=True, output_loading_info=True, **options
+        )
+        processor = AutoImageProcessor.from_pretrained(name, **options)
+    except Exception as error:  # the hub's client has many
+        raise CrowdpedError(
+            f"Cannot get the detector {name}: {str(error).splitlines()[0]}\n"
+            "It must be an object detector that transformers knows, with safetensors weights. With no network, run "
+            f"`hf download {name} --local-dir DIR` elsewhere and give that folder as the detector; "
+            "or use pretrained/fast, which needs no download."
+        ) from None
+    finally:
+        transformers_logging.set_verbosity(verbosity)
+    if report["missing_keys"]:
+        raise CrowdpedError(f"{name} lacks weights, such as {min(report['missing_keys'])}. Is it a trained detector?")
+    return model.eval().requires_grad_(False), processor
+
+
+class _InSixteenBits(nn.Module):
+    """DETR's ResNet with its norms folded. The transformer stays in fp32: 16 bits would snap boxes to a coarse grid."""
+
+    def __init__(self, resnet: nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        for parent in list(resnet.modules()):
+            for (_, conv), (name, norm) in pairwise(list(parent.named_children())):
+                if isinstance(conv, nn.Conv2d) and "FrozenBatchNorm" in type(norm).__name__:
+                    statistics: Any = (norm.running_mean, norm.running_var, 1e-5, norm.weight, norm.bias)
+                    conv.weight, conv.bias = nn.utils.fuse_conv_bn_weights(conv.weight, conv.bias, *statistics)
+                    setattr(parent, name, nn.Identity())
+        self.resnet, self.dtype = resnet.to(dtype=dtype, memory_format=torch.channels_last), dtype  # type: ignore[call-overload]
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        return [self.resnet(images.to(self.dtype, memory_format=torch.channels_last))[-1].float()]
+
+
+class HubBackend(Backend):
+    crowd = 5.0  # it is slow anyway, and DETR sees small people poorly
+
+    def __init__(self, fen: nn.Module, card: ModelCard, name: str | None, device: str | None, fp32: bool) -> None:
+        name, self.device = name or DEFAULT_DETECTOR, checked_device(device or default_device())
+        self.dtype = compute_dtype(self.device, amp=not fp32)
+        self.fen = copy_for_inference(fen, self.device, self.dtype)
+        model, self._processor = _download(name)
+        labels = {label.strip().lower(): number for number, label in model.config.id2label.items()}
+        if "person" not in labels:
+            raise CrowdpedError(f"The detector {name} has no class named person.")
+        if name == DEFAULT_DETECTOR:
+            model.model.backbone.model = _InSixteenBits(model.model.backbone.model, self.dtype)
+        else:
+            card = replace(card, scores={}, score_threshold=None)  # those were measured with the default
+        self.model, self.card, self._person = model.to(self.device), card, labels["person"]
+        self.batch_size = 1 if self.device.type == "cpu" else GPU_BATCH_SIZE
+
+    @torch.inference_mode()
+    def __call__(self, images: Sequence[Pixels]) -> list[Fields]:
+        # They already have the size wanted, unless the detector takes only one.
+        fixed_size = self._processor.size.get("height") is not None
+        inputs = self._processor(
+            [torch.tensor(image).permute(2, 0, 1) for image in images],
+            do_resize=fixed_size,
+            input_data_format="channels_first",
+            return_tensors="pt",
+        )
+        output = self.model(**inputs.to(self.device))
+        has_background = output.logits.shape[-1] > self.model.config.num_labels
+        scores = (output.logits.softmax(-1) if has_background else output.logits.sigmoid())[..., self._person].cpu()
+        corners = box_convert(output.pred_boxes.cpu(), "cxcywh", "xyxy").clamp(0, 1)
+        results = []
+        for image, boxes, score in zip(images, corners, scores, strict=True):
+            keep = nms(boxes, score, _NMS_THRESHOLD)
+            keep = keep[score[keep] > _LEAST_SCORE]
+            size = np.tile(np.float32(image.shape[1::-1]), 2)
+            results.append({"boxes": boxes[keep].numpy() * size, "scores": score[keep].numpy()})
+        return results
+
+    def finish(self, image: Pixels, found: Fields, threshold: float) -> Fields:
+        """The FEN runs once, on the merged boxes, and so sees past the edges of tiles."""
+        visible, scores = torch.from_numpy(found["boxes"]), torch.from_numpy(found["scores"])
+        keep = nms(visible, scores, _NMS_THRESHOLD)
+        keep = keep[scores[keep] > max(threshold, _LEAST_SCORE)].numpy()  # no score rises from here on
+        full, quality = self._estimate(image, found["boxes"][keep])
+        scores = found["scores"][keep] * quality**_QUALITY_POWER
+        return {"boxes": full, "visible_boxes": found["boxes"][keep], "scores": scores}
+
+    def complete(self, image: Pixels, visible: Floats, card: ModelCard) -> Fields:
+        return {"boxes": self._estimate(image, visible)[0]}
+
+    @torch.inference_mode()
+    def _estimate(self, image: Pixels, visible: Floats) -> tuple[Floats, Floats]:
+        pixels = resize_shortest_edge(image, min(image.shape[:2]), _MOST_FEN_PIXELS)
+        scale = np.tile(np.divide(pixels.shape[1::-1], image.shape[1::-1]), 2).astype(np.float32)
+        sample = {"image": image_tensor(pixels, self.card.image_format), "visible_boxes": Boxes(visible * scale)}
+        with autocast(self.device, self.dtype):
+            found = self.fen([sample])[0]["instances"].to("cpu")
+        return found.pred_boxes.tensor.numpy() / scale, found.scores.numpy()

@@ -1,0 +1,116 @@
+"""Look at parts of an image more closely, and merge what the views saw."""
+
+import math
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from ..data.records import Flags, Floats
+from ..evaluation.matching import area, overlaps
+from ..weights.card import ModelCard
+from .backend import Fields
+
+Window = tuple[int, int, int, int]  # x1, y1, x2, y2
+
+_STRIP = 1.5  # an image this much more elongated than the model's own shape is cut along its length
+_QUARTER = 0.6  # of each side, so that neighbours overlap
+_SMALL = 0.06  # the root of a box's area, over the model's shorter side: a person about a tenth of it tall
+_FAR_TOO_LARGE, _FEW = 5.0, 2.0  # an image shrunk this much is worth a closer look for this many small people
+_EDGE = 0.008  # of a tile's side: a box that ends this near an edge is cut by it
+_SAME_PERSON = 0.5
+
+
+@dataclass
+class View:
+    window: Window
+    scale: float  # the network's pixels for each of the image's
+    found: Fields  # in the image's pixels
+
+    @property
+    def seen(self) -> Floats:
+        return _seen(self.found)
+
+
+def _seen(found: Fields) -> Floats:
+    return found.get("visible_boxes", found["boxes"])
+
+
+def _spans(start: int, end: int, length: int, overlap: float) -> list[tuple[int, int]]:
+    count = 1 if length >= end - start else math.ceil((end - start - overlap) / (length - overlap) - 1e-9)
+    return [
+        (first, min(first + length, end))
+        for first in np.linspace(start, max(start, end - length), count).astype(int).tolist()
+    ]
+
+
+def closer_windows(view: View, card: ModelCard, crowd: float, force: bool = False) -> list[Window]:
+    """The tiles of a strip; or the quarters of a view that shrank its pixels and holds a ``crowd`` of small people."""
+    x1, y1, x2, y2 = view.window
+    sides = np.array([x2 - x1, y2 - y1])
+    if view.scale >= 1 and not force:
+        return []
+    # No tile is enlarged much, or a thin image would need hundreds.
+    longest = max(sides.min(), card.min_size / 2) * card.max_size / max(card.min_size, 1)
+    if card.min_size and sides.max() > _STRIP * longest:
+        lengths, overlap = np.minimum(sides, int(longest)), np.full(2, longest / 3)
+    else:
+        small = np.sqrt(area(view.seen)) * view.scale < _SMALL * card.min_size
+        expected = view.found["scores"][small].sum()  # the weak count too: small people are what a view sees poorly
+        if not force and expected < (min(crowd, _FEW) if view.scale * _FAR_TOO_LARGE < 1 else crowd):
+            return []
+        lengths, overlap = np.ceil(_QUARTER * sides).astype(int), np.zeros(2)
+    columns, rows = _spans(x1, x2, int(lengths[0]), overlap[0]), _spans(y1, y2, int(lengths[1]), overlap[1])
+    return [(left, top, right, bottom) for (top, bottom), (left, right) in product(rows, columns)]
+
+
+def _uncut(boxes: Floats, window: Window, image: Window) -> Flags:
+    """Which boxes keep clear of those edges of ``window`` that are not the image's own."""
+    edges = np.array(window)
+    inward = np.array([1, 1, -1, -1])
+    margin = _EDGE * np.tile(edges[2:] - edges[:2], 2)
+    return (((boxes - edges) * inward > margin) | (edges == image)).all(axis=1)
+
+
+def merge(views: list[View], card: ModelCard) -> Fields:
+    """One detection for each person. The first view is of the whole image.
+
+    A tile says nothing about someone whom its edge cuts. The other views vote, each as far as it had
+    pixels enough to see that person, and one that found nobody there votes 0. Two detections of one
+    view are never merged: that is the model's decision.
+    """
+    from scipy.optimize import linear_sum_assignment  # slow to import, and most images need no tiles
+
+    def trust(boxes: Floats, view: View) -> Floats:
+        return np.clip(area(boxes) * (view.scale / (2 * _SMALL * max(card.min_size, 1))) ** 2, 1e-6, 1)
+
+    image = views[0].window
+    best = {name: values[:0] for name, values in views[0].found.items()}  # from each person's strongest vote
+    strongest, total, voters = np.zeros(0), np.zeros(0), []
+    for view in views:
+        keep = _uncut(view.seen, view.window, image)
+        found = {name: values[keep] for name, values in view.found.items()}
+        votes = found["scores"] * trust(_seen(found), view)
+        nearby = np.flatnonzero(overlaps(_seen(best), np.array([view.window]), over_union=False)[:, 0] > 0)
+        iou = overlaps(_seen(found), _seen(best)[nearby])
+        gain = iou * (iou > _SAME_PERSON) * np.sqrt(found["scores"][:, None] * best["scores"][nearby])
+        rows, columns = linear_sum_assignment(gain, maximize=True)
+        person = np.full(len(votes), -1)
+        person[rows] = np.where(gain[rows, columns] > 0, nearby[columns], -1)
+        new = person < 0
+        person[new] = len(total) + np.arange(new.sum())
+        best = {name: np.concatenate([values, found[name][new]]) for name, values in best.items()}
+        strongest, total = (np.pad(each, (0, new.sum())) for each in (strongest, total))
+        stronger = votes > strongest[person]
+        for name, values in best.items():
+            values[person[stronger]] = found[name][stronger]
+        strongest[person] = np.maximum(strongest[person], votes)
+        total[person] += votes
+        voters.append(person)
+
+    possible = np.zeros(len(total))
+    for view, person in zip(views, voters, strict=True):
+        can_see = _uncut(_seen(best), view.window, image)
+        can_see[person] = True
+        possible += can_see * trust(_seen(best), view)
+    return best | {"scores": np.minimum(total / possible, 1).astype(np.float32)}
