@@ -1,6 +1,6 @@
 """The backbone that every model family shares. Importing the package registers it with Detectron2."""
 
-from .fpn import build_crowd_fpn_backbone
+from .fpn import build_crowd_fpn_backbone, build_timm_backbone
 from .timm_backbone import TimmBackbone
 
-__all__ = ["TimmBackbone", "build_crowd_fpn_backbone"]
+__all__ = ["TimmBackbone", "build_crowd_fpn_backbone", "build_timm_backbone"]

@@ -15,6 +15,7 @@ from ..errors import CrowdpedError
 from .backend import Backend, Fields, load_backend
 from .people import People, Picture, as_pixels
 from .tiles import View, Window, closer_windows, merge
+from .video import people_in_video
 
 DEFAULT_SCORE_THRESHOLD = 0.3  # for a model that was never scored by JI
 TILES = ("auto", "on", "off")
@@ -94,6 +95,8 @@ class Detector:
             return self._detect([images], threshold)[0]  # type: ignore[list-item]
         batches = (images[first : first + self.batch_size] for first in range(0, len(images), self.batch_size))
         return [people for batch in batches for people in self._detect(batch, threshold)]
+
+    video = people_in_video
 
     def complete(self, image: Picture, visible_boxes: Any, scores: Any = None) -> People:
         """The full boxes for another detector's (N, 4) x1, y1, x2, y2 boxes, in their order and with their scores."""

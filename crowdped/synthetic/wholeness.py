@@ -14,9 +14,9 @@ _MAX_TOUCHING = 0.05  # the share of an outline that may border on other people
 _HEAD, _SHOULDERS, _ANKLES = slice(0, 5), slice(5, 7), slice(15, 17)  # of COCO's 17 keypoints
 _UNLABELLED, _VISIBLE = 0, 2
 
-# A logistic regression on outline_features. docs/compose.md says how it was fitted and how well it does.
-_WEIGHTS = np.array([-20.88, -8.45, -6.77, 1.28, 13.19, -2.29, -1.83, 0.92])
-_LEAST_EVIDENCE = -0.71
+# A logistic regression on outline_features, from projects/pretrained/fit_wholeness.py.
+_WEIGHTS = np.array([-20.23, -8.81, -5.78, 1.32, 12.54, -2.25, -1.84, 0.95])
+_LEAST_EVIDENCE = -0.63
 _SIZE = 128  # outlines are measured at this size
 
 

@@ -81,7 +81,9 @@ def sheet(photos: Sequence[Photo], rng: Random) -> Labelled:
         canvas[cell[1] : cell[3], cell[0] : cell[2]] = pixels
         boxes += labels
     if rng.random() < 0.4:  # video is softer than photos
-        canvas = np.asarray(cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1.5), sigmaY=rng.uniform(0.3, 0.9)), np.uint8)
+        canvas = np.asarray(
+            cv2.GaussianBlur(canvas, (0, 0), rng.uniform(0.3, 1.5), sigmaY=rng.uniform(0.3, 0.9)), np.uint8
+        )
     return canvas, boxes
 
 
