@@ -13,7 +13,6 @@ import pytest
 from helpers import crowdped
 
 from crowdped import Detector, People
-from crowdped.inference.video import people_in_video
 
 
 def picture(x=10, size=(96, 64), level=255):
@@ -28,7 +27,7 @@ class BlockDetector:
     """Finds what :func:`picture` draws, and in every image a weak false one."""
 
     score_threshold, batch_size = 0.5, 3
-    video = people_in_video
+    video = Detector.video
 
     def __init__(self):
         self.seen, self.before_each = 0, lambda seen: None

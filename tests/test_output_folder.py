@@ -3,6 +3,7 @@
 import json
 import os
 import resource
+import shutil
 import signal
 from contextlib import contextmanager
 
@@ -198,3 +199,26 @@ def test_a_data_set_keeps_its_ids_and_category(predict_blocks, tmp_path):
     assert found["images"] == images
     assert [[each[key] for key in keys] for each in found["annotations"]] == [[b[key] for key in keys] for b in boxes]
     assert sorted(contents(tmp_path / "out/drawn")) == ["1.png", "3.png"]
+
+
+def test_a_sequence_keeps_its_name_frames_and_rate(predict_blocks, tmp_path, capsys):
+    sequence = photos(tmp_path / "hall/img1", 6).parent
+    (sequence / "seqinfo.ini").write_text("[Sequence]\nframeRate=4\nseqLength=6\n")
+    write_video(sequence / "video.mp4", walk(2))
+    assert predict_blocks(f"{sequence}:3-5", "--track") == 0
+    assert [(row["frame"], row["time"]) for row in counts(tmp_path / "out")] == [
+        ("3", "0.500"),
+        ("4", "0.750"),
+        ("5", "1.000"),
+    ]
+    assert np.loadtxt(tmp_path / "out/mot/hall.txt", delimiter=",")[:, :3].tolist() == [[3, 1, 4], [4, 1, 5], [5, 1, 6]]
+    assert predict_blocks(sequence, "--stride", 5) == 0 and "video.mp4" in capsys.readouterr().err
+    assert [line["ID"] for line in read_lines(tmp_path / "out/detections.odgt")] == ["hall/000001", "hall/000006"]
+    shutil.rmtree(sequence / "img1")
+    assert predict_blocks(sequence) == 0 and [row["file"] for row in counts(tmp_path / "out")] == ["video.mp4"] * 2
+
+
+def test_notes_that_a_shell_took_in_do_not_stop_the_photos(predict_blocks, tmp_path, capsys):
+    (photos(tmp_path / "in", 2) / "notes.json").write_text("{}")
+    assert predict_blocks(*(tmp_path / "in").iterdir()) == 1 and "notes.json" in capsys.readouterr().err
+    assert len(counts(tmp_path / "out")) == 2

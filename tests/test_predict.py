@@ -8,6 +8,7 @@ from footage import counts, timing
 from helpers import crowdped, read_lines
 from pycocotools.coco import COCO
 
+from crowdped import Detector
 from crowdped.data.sources import find_sources
 
 
@@ -94,3 +95,16 @@ def test_a_video_that_is_cut_off_is_reported(predict, clip, capsys):
     clip.write_bytes(clip.read_bytes()[: clip.stat().st_size // 2])
     assert predict(clip) == 1
     assert "of the 7 frames" in capsys.readouterr().err
+
+
+def test_the_size_and_the_tiles_reach_the_model(predict, trained, data, tmp_path):
+    photo = data / "Images/val_000001.jpg"
+    assert predict(photo, "--size", 128, "--tiles", "on") == 0
+    scores = [each["score"] for each in read_lines(tmp_path / "out/detections.odgt")[0]["dtboxes"]]
+    for options, same in (
+        ({"size": 128, "tiles": "on"}, True),
+        ({"size": 128, "tiles": "off"}, False),
+        ({"tiles": "on"}, False),
+    ):
+        expected = Detector.load(trained("v2f"), score_threshold=0.1, **options)(photo).scores.tolist()
+        assert (scores == pytest.approx(expected, abs=1e-6)) is same

@@ -1,8 +1,10 @@
+import re
 from dataclasses import replace
 
 import cv2
 import numpy as np
 from footage import counts, picture, write_video
+from helpers import ROOT
 from PIL import Image
 
 from crowdped import People
@@ -74,3 +76,16 @@ def test_to_supervision_carries_everything():
     second = found.to_supervision()[1]
     assert (second.xyxy.tolist(), second.confidence[0], second.tracker_id[0]) == ([[70, 50, 110, 150]], 0.6, 9)
     assert (second["visibility"][0], second["age"][0], len(found[:0].to_supervision())) == (0.25, 40, 0)
+
+
+def test_the_recipe_in_the_docs_counts_by_the_feet(blocks, tmp_path, monkeypatch, capsys):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/video.md").read_text(), re.DOTALL)
+    # The feet walk from x = 25 to 83 at y = 50, and only they are low enough for the zone, which starts at x = 57.6.
+    write_video(tmp_path / "street.mp4", [picture(20 + 2 * step) for step in range(30)], rate=30)
+    monkeypatch.chdir(tmp_path)
+    for snippet in snippets:
+        capsys.readouterr()
+        exec(snippet, {})
+    *seconds, total = capsys.readouterr().out.splitlines()
+    assert [line.split()[2] for line in seconds] == ["0"] * 17 + ["1"] * 13
+    assert total == "1 crossed to the right, 0 to the left"

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from .importing import add_import_option
-from .options import add_annotation_options
+from .options import add_annotation_options, positive
 
 if TYPE_CHECKING:
     from ..inference.detector import Detector
@@ -33,6 +33,17 @@ def add_model_and_inputs(parser: argparse.ArgumentParser) -> None:
     add_import_option(parser)
 
     add = parser.add_argument_group("the model").add_argument
+    add("--size", type=positive, metavar="PIXELS", help="the shorter side that it sees (default: the model's own)")
+    add(
+        "--tiles",
+        choices=["auto", "on", "off"],
+        default="auto",
+        help="look closer, in tiles (default: auto, at strips and at crowds of small people)",
+    )
+    add(
+        "--detector", metavar="NAME", help="for pretrained/accurate: another COCO detector on Hugging Face, or a folder"
+    )
+    add("--config-file", metavar="FILE", help="for a checkpoint from another trainer: the config it was trained with")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--fp32", action="store_true", help="do not use 16-bit arithmetic")
 
@@ -47,5 +58,13 @@ def load_detector(args: argparse.Namespace, part_scores: bool = False) -> "Detec
     from ..inference.detector import Detector
 
     return Detector.load(
-        args.model, score_threshold=args.threshold, device=args.device, fp32=args.fp32, part_scores=part_scores
+        args.model,
+        score_threshold=args.threshold,
+        device=args.device,
+        fp32=args.fp32,
+        part_scores=part_scores,
+        size=args.size,
+        tiles=args.tiles,
+        detector=args.detector,
+        config=args.config_file,
     )

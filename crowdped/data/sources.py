@@ -5,12 +5,14 @@ import os
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
 from ..errors import CrowdpedError, some_of
-from .datasets import find_images, is_dataset, read_dataset
-from .media import LeaveOut, files_below, media_kind
+from .datasets import find_images, is_dataset, measure_images, read_dataset
+from .listing import is_image_name, natural_order
+from .media import VIDEO_SUFFIXES, LeaveOut, files_below, media_kind
 from .records import ImageTruth, Size
 from .streams import Origin, is_url, public_name
 from .video import DEFAULT_RATE
@@ -35,11 +37,6 @@ class Source:
         self.sequence = self.sequence or (self.file_name if self.is_video else str(folder / "images"))
 
 
-def _natural_order(path: Path) -> list[int | str]:
-    """frame2 before frame10."""
-    return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", str(path))]
-
-
 def _media(word: str, is_output: Callable[[Path], bool], leave_out: LeaveOut) -> dict[Path, bool]:
     """The files that one word stands for, and whether each is a video."""
     path = Path(word).expanduser()
@@ -49,7 +46,7 @@ def _media(word: str, is_output: Callable[[Path], bool], leave_out: LeaveOut) ->
     matches = [path] if path.exists() else [Path(each) for each in glob.glob(str(path), recursive=True)]
     files = {file for match in matches for file in files_below(match, is_output, leave_out)}
     found = {}
-    for file in sorted(files, key=_natural_order):
+    for file in sorted(files, key=natural_order):
         if kind := media_kind(file, leave_out):
             found[file] = kind == "video"
         else:
@@ -86,12 +83,35 @@ def _live(origins: Sequence[str | int], taken: set[str]) -> list[Source]:
     return sources
 
 
+def _has_no_frames(word: str) -> bool:
+    """As a sequence that is kept as a video, beside its ``seqinfo.ini``."""
+    return os.path.isdir(word) and not any(
+        is_image_name(name) for *_, names in os.walk(word, followlinks=True) for name in names
+    )
+
+
+def _listed(
+    word: str, folder: Path | None, categories: Sequence[str], is_output: Callable[[Path], bool], leave_out: LeaveOut
+) -> dict[Path, tuple[ImageTruth, str]]:
+    """A data set's image files, each with its entry and with the ID of the category that means a person."""
+    truth = read_dataset(word, categories)
+    find_images(truth.images, word, folder)
+    with suppress(CrowdpedError):  # an image that cannot be read is named when its turn comes
+        measure_images([image for image in truth.images if image.size])
+    category = (truth.person_categories or ["1"])[0]
+    images = {Path(os.path.abspath(image.path or image.file_name)): (image, category) for image in truth.images}
+    for file in files_below(Path(os.path.abspath(word)), is_output, leave_out) if os.path.isdir(word) else ():
+        if file not in images and (is_image_name(file.name) or file.suffix.lower() in VIDEO_SUFFIXES):
+            leave_out(file, "not in the data set")
+    return images
+
+
 def _as_listed(source: Source, image: ImageTruth, category: str, rate: float | None) -> Source:
     source = replace(source, id=image.id, file_name=image.file_name, size=image.size, category=category)
     if image.frame is None:
         return source
     sequence, frame = image.frame
-    time = (frame - 1) / (rate or getattr(image, "frame_rate", None) or DEFAULT_RATE)
+    time = (frame - 1) / (rate or image.frame_rate or DEFAULT_RATE)
     return replace(source, sequence=re.sub(r"[/\\]", "_", sequence), frame=frame, time=time)
 
 
@@ -103,27 +123,33 @@ def find_sources(
     image_folder: Path | None = None,
     person_categories: Sequence[str] = (),
     rate: float | None = None,
+    fail: Callable[[str, CrowdpedError], object] | None = None,
 ) -> list[Source]:
     """
     Folders are searched with their subfolders, and ``leave_out`` hears of all that they hold and that is no source.
-    The other arguments are for data sets: where their images are, and the frames a second of their sequences.
+    The other arguments are for data sets: where their images are, the frames a second of their sequences, and whom
+    to tell of one that cannot be read, among several inputs.
     """
     files: dict[Path, bool] = {}
-    listed: dict[Origin, tuple[ImageTruth, str]] = {}
+    listed: dict[Path, tuple[ImageTruth, str]] = {}
     live: dict[str | int, None] = {}
     for word in inputs:
         if is_url(word) or (word.isdecimal() and not os.path.exists(word)):
             live[int(word) if word.isdecimal() else word] = None
-        elif is_dataset(word):
-            truth = read_dataset(word, person_categories)
-            find_images(truth.images, word, image_folder)
-            for image in truth.images:
-                path = Path(os.path.abspath(image.path or image.file_name))
-                files[path], listed[path] = False, (image, (truth.person_categories or ["1"])[0])
+        elif is_dataset(word) and not _has_no_frames(word):
+            try:
+                images = _listed(word, image_folder, person_categories, is_output, leave_out)
+            except CrowdpedError as error:
+                if fail is None or len(inputs) == 1:
+                    raise
+                fail(word, error)  # perhaps only some notes that a shell's * took in
+            else:
+                files, listed = files | dict.fromkeys(images, False), listed | images
         else:
             files |= {Path(os.path.abspath(file)): video for file, video in _media(word, is_output, leave_out).items()}
     sources = [
-        _as_listed(each, *listed[each.origin], rate) if each.origin in listed else each for each in _named(files)
+        _as_listed(source, *listed[path], rate) if path in listed else source
+        for path, source in zip(files, _named(files), strict=True)
     ]
     for names in ([each.id for each in sources], [each.file_name for each in sources]):
         if twice := [name for name, uses in Counter(names).items() if uses > 1]:

@@ -32,7 +32,7 @@ def detect_frames(
     detector: "Detector", reader: VideoReader | LiveReader, stride: int = 1, limit: int | None = None
 ) -> Generator[People, None, None]:
     """Every detection, however weak. A file is decoded ahead and batched; a live frame would only grow stale."""
-    size = 1 if reader.is_live else getattr(detector, "batch_size", 1)
+    size = 1 if reader.is_live else detector.batch_size
     decoded = batches(((frame, frame.read()) for frame in islice(_every(stride, reader), limit)), size)
 
     def detect(batch: list[tuple[Frame, Pixels]]) -> list[People]:

@@ -44,7 +44,9 @@ class Job:
             image_folder=inputs.image_folder,
             person_categories=inputs.person_categories,
             rate=inputs.rate,
+            fail=self._name_failure,
         )
+        self._count = len(self.sources) + len(self.failed)
         if inputs.rate:
             self.sources = as_footage(self.sources, inputs.rate)
         for reason, paths in self.left_out.items():
@@ -53,9 +55,12 @@ class Job:
     def _leave_out(self, path: Path, reason: str) -> None:
         self.left_out.setdefault(reason, []).append(str(path))
 
-    def fail(self, source: Source, error: CrowdpedError) -> None:
-        self.failed[source.file_name] = str(error)
+    def _name_failure(self, name: str, error: CrowdpedError) -> None:
+        self.failed[name] = str(error)
         say(f"Error: {error}", error=True)
+
+    def fail(self, source: Source, error: CrowdpedError) -> None:
+        self._name_failure(source.file_name, error)
 
     def groups(self) -> Iterator[list[Source]]:
         """Each video alone, the frames of each sequence together, and photos together."""
@@ -80,7 +85,5 @@ class Job:
 
     def check_failures(self) -> None:
         if self.failed:
-            rest = " The others are done." if len(self.failed) < len(self.sources) else ""
-            raise CrowdpedError(
-                f"{len(self.failed):,} of the {len(self.sources):,} inputs failed, as named above.{rest}"
-            )
+            rest = " The others are done." if len(self.failed) < self._count else ""
+            raise CrowdpedError(f"{len(self.failed):,} of the {self._count:,} inputs failed, as named above.{rest}")

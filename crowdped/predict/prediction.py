@@ -171,7 +171,7 @@ class Prediction(Job):
             writer.write(self._painter.frame(found, counted), found.time or 0)
             end = (found.time or 0) + stride / reader.rate
 
-        threads = int(has_cores_to_spare(getattr(self._detector, "batch_size", 1)))
+        threads = int(has_cores_to_spare(self._detector.batch_size))
         try:
             with closing(detect_frames(self._detector, reader, stride, limit)) as detections:
                 self._draw(self._recorded((source, people) for people in detections), write, threads)

@@ -18,7 +18,7 @@ Fail = Callable[[Source, CrowdpedError], object]
 
 def helper_threads(detector: Detector) -> int:
     """For decoding, and as many for drawing. A model that takes one image at a time is using the cores itself."""
-    return max(1, min(getattr(detector, "batch_size", 1), (os.cpu_count() or 1) // 2))
+    return max(1, min(detector.batch_size, (os.cpu_count() or 1) // 2))
 
 
 def _read(source: Source) -> tuple[Source, Pixels | CrowdpedError]:
@@ -32,7 +32,7 @@ def detect_images(
     detector: Detector, sources: Iterable[Source], fail: Fail
 ) -> Generator[tuple[Source, People], None, None]:
     """Every detection, however weak. An image that cannot be read goes to ``fail``."""
-    size = getattr(detector, "batch_size", 1)
+    size = detector.batch_size
     with closing(mapped_ahead(_read, sources, size, helper_threads(detector))) as images:
         for batch in batches(images, size):
             readable = []

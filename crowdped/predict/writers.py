@@ -13,7 +13,7 @@ from typing import IO, Any
 from ..data import odgt
 from ..data.records import ImageDetections
 from ..data.sources import Source
-from ..files import read_json_lines, replacing
+from ..files import read_json_lines, replacing, spreadsheet_text
 from ..inference.people import People
 from .mot import TrackLines, detection_lines
 
@@ -23,8 +23,7 @@ COUNTS_HEADER = ["file", "frame", "people", "time"]
 
 def counts_name(file_name: str) -> str:
     """In a form that UTF-8 can hold, and that a spreadsheet does not run as a formula."""
-    text = file_name.encode(errors="backslashreplace").decode()
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
+    return spreadsheet_text(file_name.encode(errors="backslashreplace").decode())
 
 
 def _csv_line(*cells: object) -> str:
