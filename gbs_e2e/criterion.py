@@ -10,13 +10,12 @@ from detectron2.utils import comm
 from detectron2.utils.events import get_event_storage
 from fvcore.nn import sigmoid_focal_loss
 from torch import Tensor, nn
-from torchvision.ops import generalized_box_iou_loss
 
 from .grid import BatchBoxes
 from .head import Predictions
 from .matchers import MATCHERS, argmax, one_to_many
 from .pd_loss import PDLoss
-from .quality import MatchQuality
+from .quality import MatchQuality, giou_loss
 from .sampler import GaussianSampler
 
 
@@ -37,10 +36,6 @@ class Assignment:
 def _mask(like: Tensor, people: BatchBoxes, person: Tensor, location: Tensor) -> Tensor:
     slot = people.image[person] * like.shape[1] + location
     return torch.zeros_like(like, dtype=torch.bool).flatten().index_fill_(0, slot, True).view_as(like)
-
-
-def _arguments(node: CfgNode) -> dict[str, Any]:
-    return {key.lower(): value for key, value in node.items() if key != "ENABLED"}
 
 
 class OneToOneCriterion(nn.Module):
@@ -81,16 +76,15 @@ class OneToOneCriterion(nn.Module):
         base, gbs = cfg.MODEL.ONE_TO_ONE, cfg.MODEL.GBS
         return {
             "matcher": base.MATCHER,
-            "sampler": GaussianSampler(**_arguments(gbs.SAMPLER)) if gbs.SAMPLER.ENABLED else None,
-            "pd_loss": PDLoss(**_arguments(gbs.PD_LOSS)) if gbs.PD_LOSS.WEIGHT else None,
+            "sampler": GaussianSampler(cfg) if gbs.SAMPLER.ENABLED else None,
+            "pd_loss": PDLoss(cfg) if gbs.PD_LOSS.WEIGHT else None,
             "quality_alpha": base.QUALITY_ALPHA,
             "focal_alpha": base.FOCAL_ALPHA,
             "focal_gamma": base.FOCAL_GAMMA,
             "box_weight": base.BOX_WEIGHT,
             "aux_weight": base.AUX_WEIGHT,
             "aux_box_weight": base.AUX_BOX_WEIGHT,
-            "aux_topk": base.AUX_TOPK,
-        }
+        } | ({"aux_topk": base.AUX_TOPK} if base.AUX_WEIGHT or base.AUX_BOX_WEIGHT else {})
 
     @torch.no_grad()
     def assign(
@@ -107,7 +101,9 @@ class OneToOneCriterion(nn.Module):
             measure = MatchQuality(grid, predictions.boxes, people, people.clipped(image_sizes), self.quality_alpha)
             quality = measure.matrix(logits)
             location = MATCHERS[self.matcher](quality, people)
-            person = (location >= 0).nonzero()[:, 0]
+            person = torch.arange(len(location), device=location.device)
+            if self.matcher == "argmax" or max(people.counts) > len(grid.points):  # or else nobody is dropped
+                person = person[location >= 0]
             matched = person, location[person]
             positive = _mask(logits, people, *matched)
             ignored = regions.membership() @ grid.inside(regions.boxes).float() > 0
@@ -138,8 +134,7 @@ class OneToOneCriterion(nn.Module):
             return (sigmoid_focal_loss(logits, positive.float(), self.focal_alpha, self.focal_gamma) * weight).sum()
 
         def giou(person: Tensor, location: Tensor) -> Tensor:
-            boxes = predictions.boxes[people.image[person], location]
-            return generalized_box_iou_loss(boxes, people.boxes[person], reduction="sum")
+            return giou_loss(predictions.boxes[people.image[person], location], people.boxes[person])
 
         logits = predictions.logits
         losses = {
@@ -157,14 +152,18 @@ class OneToOneCriterion(nn.Module):
                 assignment.quality, logits, predictions.grid.points, people, self.quality_alpha
             )
             losses["loss_pd"] = self.pd_loss(points, people) / positives
-        _log(assignment)
+        _check_and_log(predictions, assignment)
         return losses
 
 
-def _log(assignment: Assignment) -> None:
+def _check_and_log(predictions: Predictions, assignment: Assignment) -> None:
+    """Both in one transfer from the device."""
     storage, people = get_event_storage(), len(assignment.quality)
     collisions = (argmax(assignment.quality, assignment.people) < 0).sum()
-    collided, sampled = torch.stack([collisions, assignment.sampled.sum()]).tolist()
+    is_finite = predictions.logits.isfinite().all() & predictions.boxes.isfinite().all()
+    collided, sampled, finite = torch.stack([collisions, assignment.sampled.sum(), is_finite.long()]).tolist()
+    if not finite:
+        raise FloatingPointError("the matching cost is not finite")
     storage.put_scalar("one_to_one/sampled_share", sampled / assignment.sampled.numel())
     if people:
         storage.put_scalar("one_to_one/positives_per_person", len(assignment.matched[0]) / people)

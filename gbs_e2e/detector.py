@@ -70,9 +70,11 @@ class OneToOneDetector(nn.Module):
             max_filter=base.MAX_FILTER,
             peak_gate=base.PEAK_GATE,
         )
-        weighting = ScoreWeighting(
-            confident=gbs.SCORE_WEIGHTING.CONFIDENT, radius=gbs.SAMPLER.RADIUS, min_weight=gbs.SAMPLER.MIN_WEIGHT
-        )
+        weighting = None
+        if gbs.SCORE_WEIGHTING.ENABLED:
+            weighting = ScoreWeighting(
+                confident=gbs.SCORE_WEIGHTING.CONFIDENT, radius=gbs.SAMPLER.RADIUS, min_weight=gbs.SAMPLER.MIN_WEIGHT
+            )
         return {
             "backbone": backbone,
             "head": head,
@@ -80,10 +82,14 @@ class OneToOneDetector(nn.Module):
             "in_features": base.IN_FEATURES,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
-            "score_weighting": weighting if gbs.SCORE_WEIGHTING.ENABLED else None,
+            "score_weighting": weighting,
             "score_threshold": base.SCORE_THRESH_TEST,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
         }
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
 
     def forward(self, batched_inputs: Batch) -> dict[str, Tensor] | list[dict[str, Instances]]:
         images = self.preprocess_image(batched_inputs)
@@ -104,8 +110,9 @@ class OneToOneDetector(nn.Module):
         return outputs
 
     def preprocess_image(self, batched_inputs: Batch) -> ImageList:
-        device = self.pixel_mean.device
-        pixels = [(x["image"].to(device, non_blocking=True) - self.pixel_mean) / self.pixel_std for x in batched_inputs]
+        pixels = [
+            (x["image"].to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std for x in batched_inputs
+        ]
         return ImageList.from_tensors(pixels, self.backbone.size_divisibility).to(memory_format=torch.channels_last)
 
     def predict(self, features: Mapping[str, Tensor]) -> Predictions:
@@ -138,15 +145,15 @@ class OneToOneDetector(nn.Module):
     def propose(self, images: ImageList, features: Mapping[str, Tensor]) -> list[Instances]:
         predictions = self.predict(features)
         logits, locations = self._best(predictions.logits)
+        confident = (logits.sigmoid() > self.score_threshold).cpu()  # one wait for the device, whatever the batch
         results = []
         for image, size in enumerate(images.image_sizes):
             scores, boxes = logits[image].sigmoid(), predictions.boxes[image][locations[image]]
-            keep = scores > self.score_threshold
+            rows = confident[image].nonzero()[:, 0].to(scores.device, non_blocking=True)
             if self.score_weighting is not None:
-                points = predictions.grid.points[locations[image]]
-                scores, order = self.score_weighting(scores, boxes, points).sort(descending=True)
-                boxes, keep = boxes[order], keep[order]
-            results.append(Instances(size, pred_boxes=Boxes(boxes), scores=scores)[keep.nonzero()[:, 0]])
+                scores = self.score_weighting(scores, boxes, predictions.grid.points[locations[image]])
+                rows = rows[scores[rows].argsort(descending=True)]
+            results.append(Instances(size, pred_boxes=Boxes(boxes[rows]), scores=scores[rows]))
         return results
 
     def suppress(self, found: Instances, boxes: Tensor) -> Instances:

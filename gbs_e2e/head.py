@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .grid import Grid
+from .layers import GroupNorm, OutputConv
 from .max_filter import MaxFilter
 from .peak_gate import PeakGate
 
@@ -41,26 +42,15 @@ def decode_boxes(raw: Tensor, grid: Grid) -> Tensor:
     return torch.cat([torch.minimum(start, end), torch.maximum(start, end)], dim=-1)
 
 
-class ScoreConv(nn.Conv2d):
-    """Stays in fp32 under autocast. In 16 bits, neighbouring locations would tie."""
-
-    def __init__(self, channels: int) -> None:
-        super().__init__(channels, 1, 3, padding=1)
-
-    def forward(self, input: Tensor) -> Tensor:
-        with torch.autocast(input.device.type, enabled=False):
-            return super().forward(input.float())
-
-
 def _tower(channels: int, num_convs: int, norm_groups: int) -> nn.Sequential:
     layers: list[nn.Module] = []
     for _ in range(num_convs):
-        layers += [nn.Conv2d(channels, channels, 3, padding=1), nn.GroupNorm(norm_groups, channels), nn.ReLU(True)]
+        layers += [nn.Conv2d(channels, channels, 3, padding=1), GroupNorm(norm_groups, channels), nn.ReLU(True)]
     return nn.Sequential(*layers)
 
 
 def _flatten(levels: Sequence[Tensor]) -> Tensor:
-    return torch.cat([level.flatten(2) for level in levels], dim=2).transpose(1, 2).float()
+    return torch.cat([level.flatten(2) for level in levels], dim=2).transpose(1, 2)
 
 
 class OneToOneHead(nn.Module):
@@ -80,8 +70,8 @@ class OneToOneHead(nn.Module):
         self.strides = list(strides)
         self.cls_subnet = _tower(channels, num_convs, norm_groups)
         self.bbox_subnet = _tower(channels, num_convs, norm_groups)
-        self.cls_score = ScoreConv(channels)
-        self.bbox_pred = nn.Conv2d(channels, 4, 3, padding=1)
+        self.cls_score = OutputConv(channels, 1)
+        self.bbox_pred = OutputConv(channels, 4)
         self.scales = nn.Parameter(torch.ones(len(self.strides)))
         self.max_filter = MaxFilter(channels, norm_groups) if max_filter else None
         self.peak_gate = PeakGate(channels) if peak_gate else None
@@ -95,10 +85,10 @@ class OneToOneHead(nn.Module):
         scores = [self.cls_score(self.cls_subnet(level)) for level in levels]
         logits = unfiltered = _flatten(scores)[..., 0]
         box_features = [self.bbox_subnet(level) for level in levels]
-        raw = _flatten([self.bbox_pred(level).float() * self.scales[i] for i, level in enumerate(box_features)])
+        raw = _flatten([self.bbox_pred(level) * self.scales[i] for i, level in enumerate(box_features)])
         if self.max_filter is not None:
             filters = self.max_filter(box_features)
-            scores = [logit_of_product(a, b.float()) for a, b in zip(scores, filters, strict=True)]
+            scores = [logit_of_product(a, b) for a, b in zip(scores, filters, strict=True)]
             logits = _flatten(scores)[..., 0]
         if self.peak_gate is not None:
             logits = logit_of_product(logits, _flatten(self.peak_gate(scores, box_features))[..., 0])

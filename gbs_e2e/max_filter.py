@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .layers import GroupNorm, OutputConv
+
 
 def max_over_neighbours(levels: list[Tensor]) -> list[Tensor]:
     """For each location and channel, the maximum over its 3×3 window on its own and the adjacent levels."""
@@ -22,8 +24,8 @@ class MaxFilter(nn.Module):
     def __init__(self, channels: int, norm_groups: int) -> None:
         super().__init__()
         self.conv = nn.Conv2d(channels, channels, 3, padding=1)
-        self.norm = nn.GroupNorm(norm_groups, channels)
-        self.output = nn.Conv2d(channels, 1, 3, padding=1)
+        self.norm = GroupNorm(norm_groups, channels)
+        self.output = OutputConv(channels, 1)
 
     def forward(self, levels: list[Tensor]) -> list[Tensor]:
         peaks = max_over_neighbours([self.conv(level) for level in levels])

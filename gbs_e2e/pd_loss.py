@@ -1,6 +1,9 @@
 """The PD loss (§2.2), which pushes different people's matched points apart."""
 
+from typing import Any
+
 import torch
+from detectron2.config import CfgNode, configurable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -18,12 +21,18 @@ def inverse_distance(distance: Tensor, clip: float) -> Tensor:
 class PDLoss(nn.Module):
     """Eq. 3 on soft points: a matched point is an argmax, and would give no gradient."""
 
+    @configurable
     def __init__(self, *, weight: float, distance_clip: float = 20.0, topk: int = 9, temperature: float = 0.1) -> None:
         super().__init__()
         self.weight = weight
         self.distance_clip = distance_clip
         self.topk = topk
         self.temperature = temperature
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        pd = cfg.MODEL.GBS.PD_LOSS
+        return {"weight": pd.WEIGHT, "distance_clip": pd.DISTANCE_CLIP, "topk": pd.TOPK, "temperature": pd.TEMPERATURE}
 
     def soft_points(self, quality: Tensor, logits: Tensor, points: Tensor, people: BatchBoxes, alpha: float) -> Tensor:
         """The (P, 2) quality-weighted mean of each person's best locations.

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from .layers import OutputConv
+
 _INITIAL_LOGIT = 3.0
 
 
@@ -35,10 +37,10 @@ class PeakGate(nn.Module):
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.output = nn.Conv2d(channels, 2, 3, padding=1)
+        self.output = OutputConv(channels, 2)
 
     def forward(self, logits: list[Tensor], features: list[Tensor]) -> list[Tensor]:
-        gates = [self.output(level).float() for level in features]
+        gates = [self.output(level) for level in features]
         return [
             torch.where(peak, gate[:, :1] + _INITIAL_LOGIT, gate[:, 1:] - _INITIAL_LOGIT)
             for peak, gate in zip(find_peaks([level.detach() for level in logits]), gates, strict=True)

@@ -10,11 +10,27 @@ _LEAST_INSIDE = 1e-6
 _COST_PER_PIXEL = 1e-6
 
 
+def _area(start: Tensor, end: Tensor) -> Tensor:
+    size = (end - start).clamp(min=0)
+    return size[:, 0] * size[:, 1]
+
+
+def _shared_and_union(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    shared = _area(torch.maximum(a[:, :2], b[:, :2]), torch.minimum(a[:, 2:], b[:, 2:]))
+    return shared, (_area(a[:, :2], a[:, 2:]) + _area(b[:, :2], b[:, 2:]) - shared).clamp(min=1e-9)
+
+
 def paired_iou(a: Tensor, b: Tensor) -> Tensor:
     """The IoU of each of (N, 4) boxes with the one in the same row."""
-    shared = (torch.minimum(a[:, 2:], b[:, 2:]) - torch.maximum(a[:, :2], b[:, :2])).clamp(min=0)
-    shared, a, b = (size[:, 0] * size[:, 1] for size in (shared, a[:, 2:] - a[:, :2], b[:, 2:] - b[:, :2]))
-    return shared / (a + b - shared).clamp(min=1e-9)
+    shared, union = _shared_and_union(a, b)
+    return shared / union
+
+
+def giou_loss(a: Tensor, b: Tensor) -> Tensor:
+    """Summed over rows. torchvision's and fvcore's index by masks, and wait for the device at each."""
+    shared, union = _shared_and_union(a, b)
+    hull = _area(torch.minimum(a[:, :2], b[:, :2]), torch.maximum(a[:, 2:], b[:, 2:])).clamp(min=1e-9)
+    return (2 - shared / union - union / hull).sum()
 
 
 class MatchQuality:
@@ -39,8 +55,6 @@ class MatchQuality:
         location of their own takes the nearest.
         """
         weighted_scores = (F.logsigmoid(logits) * (1 - self._alpha)).exp().flatten()
-        inside = weighted_scores[self._slot] * self._fit
-        if not (logits.isfinite().all() & inside.isfinite().all()):
-            raise FloatingPointError("the matching cost is not finite")
+        inside = (weighted_scores[self._slot] * self._fit).nan_to_num_(0.0)  # a diverged model must reach the check
         quality = torch.cdist(self._centres, self._points).mul_(-_COST_PER_PIXEL)
         return quality.index_put_((self._person, self._location), inside.clamp_(min=_LEAST_INSIDE))

@@ -1,6 +1,9 @@
 """Gaussian negative sampling (§2.1) and Non-target Response Suppression (§2.3)."""
 
+from typing import Any
+
 import torch
+from detectron2.config import CfgNode, configurable
 from torch import Tensor, nn
 
 from .grid import BatchBoxes, Grid
@@ -38,6 +41,7 @@ def response_map(grid: Grid, people: BatchBoxes, centres: Tensor, radius: float,
 class GaussianSampler(nn.Module):
     """Chooses the negatives by the response map, and weights their classification loss by it."""
 
+    @configurable
     def __init__(
         self,
         *,
@@ -62,6 +66,19 @@ class GaussianSampler(nn.Module):
         self.min_weight = min_weight
         self.background_weight = background_weight
         self.weight_positives = weight_positives
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        sampler = cfg.MODEL.GBS.SAMPLER
+        return {
+            "radius": sampler.RADIUS,
+            "density_norm": sampler.DENSITY_NORM,
+            "delta_high": sampler.DELTA_HIGH,
+            "delta_low": sampler.DELTA_LOW,
+            "weighting": sampler.WEIGHTING,
+            "background_weight": sampler.BACKGROUND_WEIGHT,
+            "weight_positives": sampler.WEIGHT_POSITIVES,
+        } | ({"min_weight": sampler.MIN_WEIGHT} if sampler.WEIGHTING in ("clip", "unnormalised") else {})
 
     def response(self, grid: Grid, people: BatchBoxes, centres: Tensor) -> Tensor:
         return response_map(grid, people, centres, self.radius, self.density_norm)

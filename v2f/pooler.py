@@ -45,7 +45,6 @@ class PyramidPooler(nn.Module):
         self.resolution = resolution
         self.sampling_ratio = sampling_ratio
         self.pooler_type = pooler_type
-        self.uses_table = pooler_type == "ROIAlignV2" and sampling_ratio > 0
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
@@ -57,6 +56,10 @@ class PyramidPooler(nn.Module):
             "sampling_ratio": head.POOLER_SAMPLING_RATIO,
             "pooler_type": head.POOLER_TYPE,
         }
+
+    @property
+    def uses_table(self) -> bool:
+        return self.pooler_type == "ROIAlignV2" and self.sampling_ratio > 0
 
     def forward(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor) -> Tensor:
         """Pool (R, 4) boxes, each from the image that (R,) ``image`` names, into (R, C, size, size)."""

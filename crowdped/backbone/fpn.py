@@ -12,11 +12,16 @@ from .timm_backbone import TimmBackbone
 def build_crowd_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
     fpn = cfg.MODEL.FPN
     if cfg.MODEL.TIMM.NAME:
+        if (norm := cfg.MODEL.RESNETS.NORM) not in ("FrozenBN", "BN", "SyncBN"):
+            raise ValueError(
+                f"A timm model keeps its own norms, so RESNETS.NORM must be FrozenBN, BN or SyncBN, not {norm!r}."
+            )
         bottom_up = TimmBackbone(
             name=cfg.MODEL.TIMM.NAME,
             out_features=fpn.IN_FEATURES,
             freeze_at=cfg.MODEL.BACKBONE.FREEZE_AT,
-            freeze_norms=cfg.MODEL.RESNETS.NORM == "FrozenBN",
+            freeze_norms=norm == "FrozenBN",
+            sync_norms=norm == "SyncBN",
         )
     else:
         bottom_up = build_resnet_backbone(cfg, input_shape)

@@ -20,7 +20,13 @@ class TimmBackbone(Backbone):
     """Names its maps by stride, as the ResNet does: res2 has stride 4, res5 stride 32."""
 
     def __init__(
-        self, *, name: str, out_features: Sequence[str], freeze_at: int = 0, freeze_norms: bool = True
+        self,
+        *,
+        name: str,
+        out_features: Sequence[str],
+        freeze_at: int = 0,
+        freeze_norms: bool = True,
+        sync_norms: bool = False,
     ) -> None:
         """``freeze_at`` n freezes whatever the maps up to stride 2^n depend on."""
         import timm
@@ -45,6 +51,8 @@ class TimmBackbone(Backbone):
         if freeze_norms:
             timm.layers.freeze_batch_norm_2d(self.body)
         self._freeze([position for position, stride in enumerate(strides) if stride <= 2**freeze_at])
+        if sync_norms:
+            self.body = timm.layers.convert_sync_batchnorm(self.body)
 
     @torch.enable_grad()
     def _freeze(self, early: list[int]) -> None:
