@@ -1,6 +1,7 @@
-"""What each fast path gains, alone: V2F-Net R50 at 800×1333 with all of them, and without one at a time."""
+"""What each fast path gains: V2F-Net with all of them, and without one at a time."""
 
 import argparse
+import statistics
 import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
@@ -11,21 +12,30 @@ from unittest.mock import patch
 import torch
 from detectron2.utils.events import EventStorage
 
-from crowdped.runtime import fusion, tuning
+from crowdped.backbone.layouts import ChannelsLastGELU
+from crowdped.config import load_experiment
+from crowdped.data.mapper import image_tensor
+from crowdped.runtime import tuning
 from v2f import CrowdRPN, PyramidPooler
 
 from . import workload
 from .harness import Step, Timing, hardware
 
-ALL, UNFUSED, UNFOLDED = "all", "oneDNN fusion", "folded norms"
-# What switches each one off, while the model is prepared and while it runs.
-SWITCHES: dict[str, Callable[[], AbstractContextManager[Any]]] = {
+ALL, GELU, RPN = "all", "GELU on a contiguous view", "sampled RPN backward"
+SWITCHES_OFF: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     ALL: nullcontext,
     "pyramid look-up": lambda: patch.object(PyramidPooler, "uses_table", False),
-    "sampled RPN backward": lambda: patch.object(CrowdRPN, "can_sample_first", lambda _: False),
-    UNFUSED: lambda: patch.object(fusion, "_can_fuse", lambda _: False),
-    UNFOLDED: lambda: patch.object(tuning, "fold_frozen_norms", lambda _: None),
+    RPN: lambda: patch.object(CrowdRPN, "can_sample_first", lambda _: False),
+    GELU: lambda: patch.object(ChannelsLastGELU, "forward", lambda _, x: torch.nn.functional.gelu(x)),
 }
+CONVNEXT = [
+    "MODEL.TIMM.NAME",
+    "convnext_atto",
+    "MODEL.RPN.POST_NMS_TOPK_TEST",
+    "200",
+    "TEST.DETECTIONS_PER_IMAGE",
+    "50",
+]
 
 
 def _inference(model: Any, device: torch.device, batch: list[dict[str, Any]]) -> Step:
@@ -47,18 +57,20 @@ def _training(model: Any, device: torch.device, batch: list[dict[str, Any]]) -> 
     return step
 
 
-def _race(steps: dict[str, Step], device: torch.device, rounds: int) -> dict[str, Timing]:
-    timings = {name: Timing([], 0) for name in steps}
+def _compare(title: str, step: Step, paths: list[str], device: torch.device, rounds: int) -> None:
+    timings = {name: Timing([], 0) for name in (ALL, *paths)}
     for number in range(rounds + 1):  # the first warms up
-        for name, step in steps.items():
-            with SWITCHES[name]():
+        for name, timing in timings.items():
+            with SWITCHES_OFF[name]():
                 started = time.perf_counter()
                 step()
                 if device.type == "cuda":
                     torch.cuda.synchronize()
             if number:
-                timings[name].seconds.append(time.perf_counter() - started)
-    return timings
+                timing.seconds.append(time.perf_counter() - started)
+    print(f"\n{title}: {1000 * statistics.median(timings[ALL].seconds):.0f} ms")
+    for name in paths:
+        print(f"  {name:28}{timings[name].over(timings[ALL])}")
 
 
 def main() -> None:
@@ -71,17 +83,12 @@ def main() -> None:
     model = workload.our_model("v2f", arguments.device, arguments.weights)[1]
     batch = workload.training_batch(workload.PEOPLE, images=1)
     print(f"{hardware(device.type)}, {tuning.compute_dtype(device)}. Time without a fast path, over the time with it:")
-    for title, prepare in (("Inference", _inference), ("Forward and backward", _training)):
-        steps = {}
-        for name, switch in SWITCHES.items():
-            if prepare is _training or "backward" not in name:
-                with switch():
-                    steps[name] = prepare(model, device, batch)
-        timings = _race(steps, device, arguments.rounds)
-        print(f"\n{title}, one image: {1000 * min(timings[ALL].seconds):.0f} ms")
-        for name in list(timings)[1:]:
-            # Only folded convolutions can be fused, so folding is measured against the unfused model.
-            print(f"  {name:22}{timings[name].over(timings[UNFUSED if name == UNFOLDED else ALL])}")
+    rounds = arguments.rounds
+    _compare("R50, inference", _inference(model, device, batch), ["pyramid look-up"], device, rounds)
+    _compare("R50, forward and backward", _training(model, device, batch), ["pyramid look-up", RPN], device, rounds)
+    small = load_experiment("mini/v2f", CONVNEXT).build_model()
+    frame = [{"image": image_tensor(workload.crowd_picture(size=(736, 416)), "RGB")}]
+    _compare("ConvNeXt-Atto at 416×736, inference", _inference(small, device, frame), [GELU], device, 10 * rounds)
 
 
 if __name__ == "__main__":

@@ -113,7 +113,11 @@ class OneToOneDetector(nn.Module):
         pixels = [
             (x["image"].to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std for x in batched_inputs
         ]
-        return ImageList.from_tensors(pixels, self.backbone.size_divisibility).to(memory_format=torch.channels_last)
+        constraints = getattr(self.backbone, "padding_constraints", None)  # not in Detectron2 0.6
+        options = {"padding_constraints": constraints} if constraints else {}
+        return ImageList.from_tensors(pixels, self.backbone.size_divisibility, **options).to(
+            memory_format=torch.channels_last
+        )
 
     def predict(self, features: Mapping[str, Tensor]) -> Predictions:
         return self.head([features[name] for name in self.in_features])

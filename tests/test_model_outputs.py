@@ -3,14 +3,18 @@
 import numpy as np
 import onnxruntime
 import pytest
+import timm
 import torch
-from detectron2.structures import Boxes
+from detectron2.structures import Boxes, ImageList
 from helpers import boxes, sample, tiny_model
 from torch import nn
 
+from crowdped.backbone import TimmBackbone, build_crowd_fpn_backbone
+from crowdped.config.defaults import get_cfg
 from crowdped.errors import CrowdpedError
 from crowdped.export.onnx_graph import trace
 from crowdped.runtime.traits import ModelTraits, output_fields
+from crowdped.runtime.tuning import tune_for_training
 from crowdped.weights.card import ModelCard
 
 CARD = ModelCard(model={}, image_format="RGB", min_size=96, max_size=256)
@@ -99,3 +103,50 @@ def test_the_onnx_graph_rescores_like_torch_and_survives_finding_nobody():
         np.testing.assert_allclose(np.sort(full, 0), np.sort(expected["boxes"], 0), atol=0.01)
         counts.append(len(scores))
     assert counts[0] > 2 and counts[1] == 0
+
+
+def test_a_convnext_computes_timms_function_in_torch_and_in_onnx():
+    backbone = TimmBackbone(name="convnext_atto", out_features=["res3"]).eval()
+    plain = timm.create_model("convnext_atto", features_only=True).eval()
+    for name, parameter in plain.named_parameters():
+        parameter.data += 0.5 * name.endswith(("gamma", "bias"))  # or its blocks would add nearly nothing
+    backbone.body.load_state_dict(plain.state_dict())
+    image = torch.randn(2, 3, 32, 64).to(memory_format=torch.channels_last).requires_grad_()
+    ours, theirs = backbone(image)["res3"], plain(image)[1]
+    torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        *(torch.autograd.grad(x.square().mean(), image) for x in (ours, theirs)), atol=1e-5, rtol=1e-3
+    )
+    backbone.prepare_for_onnx()
+    torch.testing.assert_close(backbone(image)["res3"], theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_a_timm_backbone_takes_synchronised_norms_and_refuses_others():
+    def build(norm):
+        cfg = get_cfg()
+        cfg.merge_from_list(
+            ["MODEL.TIMM.NAME", "test_resnet", "MODEL.RESNETS.NORM", norm, "MODEL.FPN.IN_FEATURES", ["res5"]]
+        )
+        return build_crowd_fpn_backbone(cfg, None)
+
+    assert any(isinstance(module, nn.SyncBatchNorm) for module in build("SyncBN").modules())
+    with pytest.raises(ValueError, match="NORM"):
+        build("GN")
+
+
+def test_images_are_normalised_and_padded_as_detectron2_does():
+    model, samples = tiny_model("mini/faster_rcnn"), [sample(size=(50, 70)), sample(size=(65, 33))]
+    theirs = ImageList.from_tensors([(x["image"] - model.pixel_mean) / model.pixel_std for x in samples], 32)
+    ours = model.preprocess_image(samples)
+    assert torch.equal(ours.tensor, theirs.tensor) and ours.image_sizes == theirs.image_sizes
+    assert ours.tensor.is_contiguous(memory_format=torch.channels_last)
+
+
+def test_weights_loaded_after_tuning_take_full_effect():
+    tuned, other = (tiny_model("mini/gbs", {"MODEL.RESNETS.NORM": "FrozenBN"}) for _ in range(2))
+    tune_for_training(tuned, torch.device("cpu"))
+    for buffer in other.backbone.buffers():
+        buffer.uniform_(0.5, 1)
+    tuned.load_state_dict(other.state_dict())
+    image = torch.randn(1, 3, 64, 64)
+    torch.testing.assert_close(tuned.backbone(image), other.backbone(image), atol=1e-4, rtol=1e-4)

@@ -38,21 +38,6 @@ def test_the_loaded_backbone_gives_timms_features(config, name):
     assert (rough - expected[-1]).norm() < 0.05 * expected[-1].norm()
 
 
-def test_folding_norms_changes_neither_the_gradients_nor_the_state_dict():
-    model = tiny_model("mini/gbs", FROZEN | {"MODEL.BACKBONE.FREEZE_AT": 2})
-    for name, buffer in model.backbone.named_buffers():
-        buffer.uniform_(*((0.5, 1) if name.endswith(("var", "weight")) else (-0.2, 0.2)))
-    image, results = torch.randn(1, 3, 64, 64), []
-    for _ in range(2):
-        trained = {name: each for name, each in model.backbone.named_parameters() if each.requires_grad}
-        gradients = torch.autograd.grad(
-            sum(each.square().mean() for each in model.backbone(image).values()), [*trained.values()]
-        )
-        results.append((dict(zip(trained, gradients, strict=True)), dict(model.state_dict())))
-        tune_for_training(model, CPU)
-    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
-
-
 @pytest.mark.parametrize("name", ["mobilenetv3_small_050", "convnext_atto", "swin_tiny_patch4_window7_224"])
 def test_a_timm_backbone_is_one_line_away(name, storage):
     experiment = load_experiment("mini/gbs", ["MODEL.TIMM.NAME", name])

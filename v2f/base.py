@@ -1,5 +1,6 @@
 """What the meta-architectures share: the input and output contract."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Protocol
@@ -142,11 +143,19 @@ class NMSDetector(nn.Module):
         raise NotImplementedError
 
     def preprocess_image(self, batched_inputs: Batch) -> ImageList:
-        pixels = [x["image"].to(self.device, non_blocking=True) for x in batched_inputs]
-        images = ImageList.from_tensors(
-            [(image - self.pixel_mean) / self.pixel_std for image in pixels], self.backbone.size_divisibility
-        )
-        return images.to(memory_format=torch.channels_last)
+        """Normalise and pad the images, channels last, with no copy beside the batch."""
+        sizes = [(x["image"].shape[1], x["image"].shape[2]) for x in batched_inputs]
+        multiple = max(self.backbone.size_divisibility, 1)
+        least = getattr(self.backbone, "padding_constraints", {}).get("square_size", 0)  # not in Detectron2 0.6
+        height, width = (math.ceil(max(least, *lengths) / multiple) * multiple for lengths in zip(*sizes, strict=True))
+        batch = self.pixel_mean.new_zeros(len(sizes), height, width, len(self.pixel_mean))
+        for padded, sample, (height, width) in zip(batch, batched_inputs, sizes, strict=True):
+            image = padded[:height, :width].copy_(sample["image"].to(self.device, non_blocking=True).permute(1, 2, 0))
+            # Whole rows vectorise, where three channels at a time would not.
+            image.view(height, -1).sub_(self.pixel_mean.flatten().repeat(width)).div_(
+                self.pixel_std.flatten().repeat(width)
+            )
+        return ImageList(batch.permute(0, 3, 1, 2), sizes)
 
     def suppress(self, found: Instances, boxes: Tensor) -> Instances:
         return suppress(found, boxes, self.nms_threshold, self.max_detections)

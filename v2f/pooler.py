@@ -22,7 +22,8 @@ class PyramidPooler(nn.Module):
     """Gives the values of Detectron2's ``ROIPooler``.
 
     torchvision's kernel wants fp32 maps with channels first, one level at a time. ROIAlignV2 with
-    a fixed sampling ratio instead reads whole channel vectors from one table, which is several times faster.
+    a fixed sampling ratio instead reads whole channel vectors from one table, which is several times
+    faster, in ONNX Runtime too.
     """
 
     @configurable
@@ -67,18 +68,19 @@ class PyramidPooler(nn.Module):
         finest = int(math.log2(self.strides[0]))
         level = torch.floor(CANONICAL_LEVEL - finest + torch.log2(area(boxes).clamp(min=1).sqrt() / CANONICAL_SIZE))
         level = level.clamp(0, len(self.strides) - 1).long()
-        if torch.jit.is_tracing() or not self.uses_table:
+        if not self.uses_table:
             return self._pool_by_level(features, boxes, image, level)
 
         table = Pyramid.of(features).table(self.in_features)
         first, height, width = table.layout(self.in_features)[level].unbind(1)
-        corners = (boxes / (self.strides[0] * 2**level)[:, None] - 0.5).view(-1, 2, 2)
+        stride = self.strides[0] * 2.0**level
+        corners = (boxes / stride[:, None] - 0.5).view(-1, 2, 2)
         cell, share = self._taps(corners[:, 0], corners[:, 1], torch.stack([width, height], dim=1))
         row = (first + image * height * width)[:, None, None] + cell[:, 1] * width[:, None, None]
         index = row[:, :, None, :, None] + cell[:, 0, None, :, None, :]
         weight = share[:, 1, :, None, :, None] * share[:, 0, None, :, None, :]
-        pooled = table.blend(index.flatten(3).flatten(0, 2), weight.flatten(3).flatten(0, 2))
-        return pooled.unflatten(0, (len(boxes), self.resolution, self.resolution)).permute(0, 3, 1, 2)
+        bins = (-1, self.resolution, self.resolution, (2 * self.sampling_ratio) ** 2)
+        return table.blend(index.reshape(bins), weight.reshape(bins)).permute(0, 3, 1, 2)
 
     def _taps(self, start: Tensor, end: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
         """The cells that each bin reads along x and along y, and their weights: (R, 2, bins, taps) each."""
@@ -91,7 +93,7 @@ class PyramidPooler(nn.Module):
         fraction = position - low
         cell = torch.stack([low, torch.minimum(low + 1, last)], dim=-1)
         share = torch.stack([1 - fraction, fraction], dim=-1) * on_map[..., None]
-        shape = (len(start), 2, self.resolution, 2 * self.sampling_ratio)
+        shape = (-1, 2, self.resolution, 2 * self.sampling_ratio)
         return cell.view(shape), share.view(shape)
 
     def _pool_by_level(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor) -> Tensor:

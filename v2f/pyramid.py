@@ -21,7 +21,7 @@ class Pyramid(dict[str, Tensor]):
 
     def table(self, names: Sequence[str]) -> "Table":
         """One that holds the named maps, which must have the same number of channels."""
-        channels = self[names[0]].shape[1]
+        channels = int(self[names[0]].shape[1])
         table = self._tables.get(channels)
         if table is None or any(table.levels.get(name) is not self[name] for name in names):  # a head may replace one
             table = self._tables[channels] = Table(
@@ -39,16 +39,22 @@ class Table:
 
     def layout(self, names: Sequence[str]) -> Tensor:
         """The first row, height and width of each named level: (len(names), 3)."""
-        layout, first = {}, 0
+        layout, end = {}, 0
         for name, level in self.levels.items():
             images, _, height, width = level.shape
-            layout[name] = (first, height, width)
-            first += images * height * width
+            end = end + images * height * width
+            layout[name] = (end - images * height * width, height, width)
+        if torch.jit.is_tracing():  # sizes are tensors then, and torch.tensor would freeze them
+            return torch.stack([torch.stack(layout[name]) for name in names])  # type: ignore[arg-type]
         return torch.tensor([layout[name] for name in names]).to(self.rows.device, non_blocking=True)
 
     def blend(self, index: Tensor, weight: Tensor) -> Tensor:
-        """Weighted sums of rows: (M, T) indices and weights give (M, C)."""
-        return _Blend.apply(self.rows, index, weight.to(self.rows.dtype))
+        """Weighted sums of rows: (R, H, W, T) indices and weights give (R, H, W, C)."""
+        if torch.jit.is_tracing():  # ONNX has no such operator, and all taps at once would fill the memory
+            strips = zip(index.unbind(1), weight.unbind(1), strict=True)
+            return torch.stack([(shares[..., None, :] @ self.rows[taps])[..., 0, :] for taps, shares in strips], dim=1)
+        blended = _Blend.apply(self.rows, index.flatten(0, 2), weight.flatten(0, 2).to(self.rows.dtype))
+        return blended.unflatten(0, index.shape[:3])
 
 
 class _Blend(torch.autograd.Function):

@@ -124,7 +124,7 @@ class CrowdRPN(RPN):
         on_map = (y >= 0) & (y < height) & (x >= 0) & (x < width)
         image = torch.arange(len(index), device=index.device)[:, None, None]
         row = (first + (image * height + y) * width + x) * on_map
-        patches = table.blend(row.view(-1, 1), on_map.view(-1, 1)).view(*index.shape, -1)
+        patches = table.blend(row[..., None], on_map[..., None]).flatten(2)
 
         hidden = _apply_to_patches(head.conv, patches).relu()
         logits, deltas = (

@@ -5,7 +5,9 @@ from typing import Any
 
 import torch
 from detectron2.modeling import Backbone
-from torch import Tensor
+from torch import Tensor, nn
+
+from .layouts import ChannelsLastGELU, RowMlp
 
 
 def check_timm_name(name: str) -> None:
@@ -48,6 +50,9 @@ class TimmBackbone(Backbone):
         self._out_feature_strides = {feature: strides[self._position[feature]] for feature in out_features}
         self._out_feature_channels = {feature: channels[self._position[feature]] for feature in out_features}
         self._channels_last = str(getattr(self.body, "output_fmt", "")).endswith("NHWC")
+        for place, module in list(self.body.named_modules()):
+            if type(module) is timm.layers.GELU:
+                self.body.set_submodule(place, ChannelsLastGELU())
         if freeze_norms:
             timm.layers.freeze_batch_norm_2d(self.body)
         self._freeze([position for position, stride in enumerate(strides) if stride <= 2**freeze_at])
@@ -79,6 +84,14 @@ class TimmBackbone(Backbone):
         check_timm_name(name)
         weights = timm.create_model(name, pretrained=True, features_only=True, **self._options).state_dict()
         self.body.load_state_dict({key: weights[key] for key in self.body.state_dict()})
+
+    def prepare_for_onnx(self) -> None:
+        """In place, for a model in evaluation mode. The weights change their names."""
+        from timm.layers import Mlp
+
+        for place, module in list(self.body.named_modules()):
+            if type(module) is Mlp and type(module.fc1) is nn.Conv2d and type(module.norm) is nn.Identity:
+                self.body.set_submodule(place, RowMlp(module))
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.body(images)

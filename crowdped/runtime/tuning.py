@@ -1,4 +1,4 @@
-"""The fast path: memory layout, precision and folded norms."""
+"""The fast path: memory layout and precision."""
 
 import ctypes
 import platform
@@ -9,7 +9,6 @@ from detectron2.layers import Conv2d
 from torch import nn
 
 from ..errors import CrowdpedError
-from .fusion import FoldedConv, fold_frozen_norms
 
 
 def checked_device(name: str) -> torch.device:
@@ -48,21 +47,14 @@ def tune_for_training(model: nn.Module, device: torch.device) -> nn.Module:
     """In place. The state dict keeps its names and values."""
     if device.type == "cpu":
         reuse_freed_memory()
-    fold_frozen_norms(model)
     return model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
 
-def _refuse_weights(*_: object) -> None:
-    raise RuntimeError("This copy has its norms folded for good. Load the weights into the model, and copy it again.")
-
-
 def copy_for_inference(model: nn.Module, device: torch.device, dtype: torch.dtype) -> nn.Module:
-    """A copy with norms folded and weights cast once, to run under :func:`autocast`. It cannot be saved or loaded."""
+    """A copy with its weights cast once, to run under :func:`autocast`. It is too coarse to save."""
     model = tune_for_training(deepcopy(model), device).eval().requires_grad_(False)
     for module in model.modules():
-        if isinstance(module, FoldedConv):
-            module.bake(dtype)
-        elif type(module) in (nn.Linear, nn.Conv2d, Conv2d) and not list(module.children()):  # not the fp32 subclasses
-            module.to(dtype)
-    model.register_load_state_dict_pre_hook(_refuse_weights)
+        if type(module) in (nn.Linear, nn.Conv2d, Conv2d):  # not the fp32 subclasses, nor a convolution's norm
+            for parameter in module.parameters(recurse=False):
+                parameter.data = parameter.data.to(dtype)
     return model

@@ -4,6 +4,7 @@ It changes torch for good, so it is for a process of its own, which must have lo
 It says nothing about real kernels, cuDNN, NCCL or speed.
 """
 
+import sys
 import traceback
 from contextlib import contextmanager
 
@@ -21,7 +22,7 @@ _waits = []
 
 def _wait():
     """Note the innermost function of the project in which the host waits for the device."""
-    for frame, _ in traceback.walk_stack(None):
+    for frame, _ in traceback.walk_stack(sys._getframe()):
         module = frame.f_globals.get("__name__", "")
         if module.partition(".")[0] in ("crowdped", "v2f", "gbs_e2e"):
             _waits.append(f"{module}.{frame.f_code.co_name}")

@@ -1,0 +1,157 @@
+"""Each idea of the two papers reaches the loss or the output of a whole model."""
+
+import math
+
+import pytest
+import torch
+from detectron2.structures import Boxes, pairwise_iou
+from detectron2.utils import comm
+from helpers import boxes, random_boxes, sample, tiny_model, two_people
+from torch import nn
+from torchvision.ops import generalized_box_iou_loss
+
+from gbs_e2e.quality import giou_loss
+
+pytestmark = pytest.mark.usefixtures("storage")
+
+FULL, VISIBLE = [[10, 10, 50, 90], [60, 20, 100, 120]], [[10, 10, 50, 50], [60, 20, 100, 96]]
+FROZEN = {"MODEL.RESNETS.NORM": "FrozenBN"}
+
+
+def losses_of(model, *batch):
+    torch.manual_seed(0)
+    return {name: loss.item() for name, loss in model(list(batch)).items()}
+
+
+@pytest.mark.parametrize(
+    ("name", "learnt"), [("v2f", VISIBLE), ("v2f_retinanet", VISIBLE), ("v2f_one_to_one", VISIBLE), ("f2", FULL)]
+)
+def test_the_vdn_is_the_baseline_trained_on_visible_boxes(name, learnt):
+    model = tiny_model(f"mini/{name}")
+    together, alone = losses_of(model, sample(FULL, VISIBLE)), losses_of(model.detector, sample(learnt))
+    assert {loss: together[loss] for loss in alone} == pytest.approx(alone)
+    assert losses_of(model.detector, sample(FULL if learnt is VISIBLE else VISIBLE)) != pytest.approx(alone)
+
+
+def test_alpha_and_beta_weight_the_fen_and_the_epm():
+    weights = {"MODEL.V2F.FEN.LOSS_WEIGHT": 0.6, "MODEL.V2F.EPM.LOSS_WEIGHT": 3.0}
+    default, changed = (losses_of(tiny_model("mini/v2f", each), two_people()) for each in ({}, weights))
+    assert changed == pytest.approx(
+        default | {"loss_fen": 2 * default["loss_fen"], "loss_epm": 3 * default["loss_epm"]}
+    )
+    assert default["loss_epm"] == pytest.approx(5 * math.log(2), rel=0.01)  # five parts, each at even odds
+
+
+def test_the_fen_samples_the_vdns_regressed_boxes_and_the_true_ones_and_sends_it_no_gradient():
+    model, pooled = tiny_model("mini/v2f"), {}
+    regression = model.detector.roi_heads.box_predictor.bbox_pred
+    nn.init.zeros_(regression.weight)
+    regression.bias.data = torch.tensor([0.5, 0, 0, 0])  # a twentieth of the width to the right
+    for name, part in (("vdn", model.detector.roi_heads), ("fen", model.fen)):
+        part.pooler.register_forward_pre_hook(lambda _, inputs, name=name: pooled.update({name: inputs[1]}))
+    losses = model([two_people()])
+    moved = pooled["vdn"] + (pooled["vdn"][:, 2:3] - pooled["vdn"][:, :1]) / 20 * torch.tensor([1, 0, 1, 0])
+    distance = (pooled["fen"][:, None] - torch.cat([boxes(*VISIBLE), moved])).abs().amax(dim=2).min(dim=1)
+    assert distance.values.max() < 1e-3 and {0, 1} < set(distance.indices.tolist())
+    (losses["loss_fen"] + losses["loss_epm"]).backward()
+    assert regression.bias.grad is None and model.backbone.fpn_output3.weight.grad.any()
+
+
+def test_the_rpn_suppresses_across_levels_clips_nothing_and_knows_no_ignore_region():
+    model = tiny_model("mini/faster_rcnn", {"MODEL.ANCHOR_GENERATOR.SIZES": "[[120],[120],[120]]"})
+    everywhere = sample(FULL, ignore=[[-500, -500, 500, 500]])
+    assert losses_of(model, everywhere)["loss_rpn_cls"] == losses_of(model, sample(FULL))["loss_rpn_cls"]
+    images = model.preprocess_image([sample()])
+    rois = model.proposal_generator(images, model.backbone(images.tensor))[0][0].proposal_boxes
+    assert pairwise_iou(rois, rois).triu(1).max() <= 0.7 and rois.tensor.min() < 0
+
+
+def test_f2_suppresses_before_its_second_head_and_does_not_score_again():
+    model = tiny_model("mini/f2").eval()
+    nn.init.constant_(model.fen.bbox_pred.bias, 10.0)  # so large that all boxes overlap
+    first, refined = (each([sample()])[0]["instances"] for each in (model.detector, model))
+    assert len(first) > 1 and torch.equal(first.scores, refined.scores) and not refined.has("pred_visible_boxes")
+    assert (refined.pred_boxes.area() > 40 * first.pred_boxes.area()).all()
+
+
+@pytest.mark.parametrize("name", ["retinanet", "gbs_pd"])
+def test_two_ranks_average_to_the_losses_of_their_joint_batch(name, monkeypatch):
+    # The sampler scales its weights by their mean on each rank.
+    model = tiny_model(
+        f"mini/{name}", FROZEN | ({"MODEL.GBS.SAMPLER.WEIGHTING": "unnormalised"} if "gbs" in name else {})
+    )
+    shares = [sample([*FULL, [30, 5, 70, 80]]), sample(FULL[:1], seed=1)]
+    joint, sent = losses_of(model, *shares), []
+    monkeypatch.setattr(comm, "get_world_size", lambda: 2)
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda counts: sent.append(counts.clone()))
+    for share in shares:
+        model([share])
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda counts: counts.copy_(sum(sent)))
+    first, second = (losses_of(model, share) for share in shares)
+    assert {loss: (first[loss] + second[loss]) / 2 for loss in joint} == pytest.approx(joint, rel=1e-4)
+
+
+def focal(logits, positive):
+    score = logits.sigmoid()
+    return torch.where(positive, -0.25 * (1 - score) ** 2 * score.log(), -0.75 * score**2 * (1 - score).log())
+
+
+def test_the_one_to_one_losses_by_hand_with_the_samplers_weights():
+    model, image = tiny_model("mini/gbs_pd", FROZEN), sample([*FULL, [14, 12, 52, 90]])
+    nn.init.zeros_(model.head.cls_score.bias)  # so that the negatives matter
+    losses = losses_of(model, image)
+    predictions, assignment = model.assign([image])
+    location, logits, response = assignment.matched[1], predictions.logits[0], assignment.response[0]
+    positive = torch.zeros_like(logits, dtype=torch.bool).index_fill(0, location, True)
+    sampled = (response > 0.1) & ~positive
+    weight = torch.where(sampled, response / response[sampled].mean(), 1)
+    assert losses["loss_cls"] == pytest.approx((focal(logits, positive) * weight).sum().item() / 3, rel=1e-4)
+    assert losses["loss_cls"] != pytest.approx(focal(logits, positive).sum().item() / 3, rel=1e-3)
+    giou = generalized_box_iou_loss(predictions.boxes[0, location], image["instances"].gt_boxes.tensor, "sum")
+    assert losses["loss_box_reg"] == pytest.approx(2 * giou.item() / 3, rel=1e-4)
+
+    # The auxiliary loss trains the scores in front of the gate.
+    several = torch.zeros_like(positive).index_fill(0, assignment.auxiliary[1], True)
+    auxiliary = focal(predictions.unfiltered_logits[0], several).sum() / several.sum()
+    assert several.sum() > 3 and losses["loss_aux_cls"] == pytest.approx(auxiliary.item(), rel=1e-4)
+
+    pd = model.criterion.pd_loss
+    points = pd.soft_points(assignment.quality, predictions.logits, predictions.grid.points, assignment.people, 0.6)
+    pairs = sum(2 / (d + 1) / (1 + math.exp(d - 20)) for d in torch.pdist(points).tolist())
+    assert losses["loss_pd"] == pytest.approx(pd.weight * 2 * pairs / 3, rel=1e-2)
+
+
+def test_giou_equals_torchvisions():
+    generator = torch.Generator().manual_seed(0)
+    found, truth = random_boxes(200, generator, span=30).requires_grad_(), random_boxes(200, generator, span=30)
+    losses = giou_loss(found, truth), generalized_box_iou_loss(found, truth, "sum")
+    torch.testing.assert_close(*((loss, torch.autograd.grad(loss, found)) for loss in losses))
+
+
+def test_score_weighting_reaches_the_output():
+    plain, weighted = (
+        tiny_model("mini/gbs", {"MODEL.GBS.SCORE_WEIGHTING.ENABLED": enabled}).eval()([sample()])[0]["instances"]
+        for enabled in (False, True)
+    )
+    assert len(plain) and plain.scores.max() < 0.3  # nobody is confident, so every score falls to the least weight
+    torch.testing.assert_close(weighted.scores, 0.1 * plain.scores)
+
+
+@pytest.mark.parametrize("name", ["poto", "gbs"])
+def test_a_box_tower_that_has_diverged_is_reported(name):
+    model = tiny_model(f"mini/{name}")
+    nn.init.constant_(model.head.bbox_pred.bias, math.nan)
+    with pytest.raises(FloatingPointError):
+        model([two_people()])
+
+
+def test_the_rescorer_pools_no_padding():
+    model, pooled = tiny_model("mini/best"), []
+    propose = model.detector.propose
+    model.detector.propose = lambda *inputs: [
+        found[:count] for found, count in zip(propose(*inputs), (40, 1), strict=True)
+    ]
+    model.fen.register_forward_pre_hook(lambda _, inputs: pooled.append(inputs[1:]))
+    model([two_people(), two_people()])
+    ((rois, image),) = pooled
+    assert Boxes(rois).nonempty().all() and (image == 1).sum() == 1 < (image == 0).sum()
