@@ -10,7 +10,7 @@ from helpers import boxes, sample, tiny_model
 from torch import nn
 
 from crowdped.backbone import TimmBackbone, build_crowd_fpn_backbone
-from crowdped.config.defaults import get_cfg
+from crowdped.config import get_cfg
 from crowdped.errors import CrowdpedError
 from crowdped.export.onnx_graph import trace
 from crowdped.runtime.traits import ModelTraits, output_fields
