@@ -177,3 +177,17 @@ def test_a_camera_runs_until_ctrl_c_and_keeps_its_output(predict_blocks, blocks,
     assert predict_blocks("2") == 0
     assert len(timing(tmp_path / "out/drawn/camera2.mp4")[0]) == 4
     assert [row["people"] for row in counts(tmp_path / "out")] == ["1"] * 4
+
+
+def test_frames_that_come_in_a_burst_are_not_dropped(blocks, tmp_path):
+    content = write_video(tmp_path / "a.ts", walk(40)).read_bytes()
+
+    class Segment(socketserver.StreamRequestHandler):
+        def handle(self):
+            while self.rfile.readline().strip():
+                pass
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + content)
+
+    with serving(Segment) as port, closing(blocks.video(f"http://127.0.0.1:{port}/live")) as frames:
+        first = [each.frame for each in islice(frames, 3)]
+    assert first[-1] < 40

@@ -154,3 +154,9 @@ def test_blurring_hides_weak_detections_too_and_nothing_else(predict_blocks, tmp
     assert np.ptp(blurred[20:50, 40:50, 1]) < 100
     np.testing.assert_array_equal(blurred[:, :36], pixels[:, :36])
     assert sorted(contents(tmp_path / "out")) == ["counts.csv", "detections.odgt", "drawn/a.png", "run.json"]
+
+
+def test_joined_recordings_run_on_without_a_jump(tmp_path):
+    parts = [write_video(tmp_path / f"{start}.ts", walk(5), times=range(start, start + 5)) for start in (900, 10, 5000)]
+    (tmp_path / "all.ts").write_bytes(b"".join(path.read_bytes() for path in parts))
+    assert [time for _, time, _ in read(tmp_path / "all.ts")] == pytest.approx(np.arange(15) / 10)

@@ -22,6 +22,7 @@ Origin = Path | str | int  # a file, a URL or a camera's number
 
 _POLL_SECONDS, _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 0.05, 0.25, 4.0
 _CATCH_UP = 1.25  # frames that come in a burst, as HLS sends them, are played this much faster than life
+_LONGEST_PAUSE = 1.0  # seconds, whatever a stream's clock says
 _UNTIMED = ("camera", "mpjpeg", "mjpeg", "jpeg_pipe", "image2", "h264", "hevc")  # FFmpeg makes up their times
 
 logger = logging.getLogger(__name__)
@@ -111,7 +112,7 @@ class LiveReader:
                 if offset is None:
                     offset = max(time, self._time + 1 / self.rate) if self._number else 0.0
                 time = own_time + offset
-                self._closed.wait(released + (time - self._time) / _CATCH_UP - monotonic())
+                self._closed.wait(released + min((time - self._time) / _CATCH_UP, _LONGEST_PAUSE) - monotonic())
             if self._closed.is_set():
                 return
             self._number, self._time, released = self._number + 1, time, monotonic()

@@ -18,7 +18,7 @@ from .records import Pixels
 
 DEFAULT_RATE = 30.0  # for a camera or a folder of frames, which does not say
 NETWORK_TIMEOUT = 10.0  # seconds
-_LONGEST_BROADCAST_GAP = 10.0  # seconds. In MPEG-TS, a longer one is a jump of the clock, as where files were joined.
+_LONGEST_BROADCAST_GAP = 10.0  # seconds. In MPEG-TS and RTSP, a longer one is a jump of the clock.
 _DRAWN_TEXT = ("ansi", "bintext", "idf", "xbin")  # FFmpeg offers to play text files
 # Until version 19, PyAV refuses a file whose title is not UTF-8.
 _ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -83,7 +83,7 @@ class VideoReader:
     def __iter__(self) -> Iterator[Frame]:
         """Goes on past damage, and raises nothing: ask :meth:`check_complete` afterwards."""
         has_clock_jumps = self._container.format.flags & av.format.Flags.ts_discont.value  # type: ignore[operator]
-        longest = _LONGEST_BROADCAST_GAP if has_clock_jumps else float("inf")
+        longest = _LONGEST_BROADCAST_GAP if has_clock_jumps or self.format == "rtsp" else float("inf")
         unit, step = float(self._stream.time_base or 0), 1 / self.rate
         time = start = None
         for number, picture in self._numbered_pictures():

@@ -21,12 +21,12 @@ _KEY_FRAME_SECONDS = 2
 
 class VideoWriter:
     """
-    The file is ``*.partial.mp4`` until it is whole. If writing fails it is removed, unless it is of a ``live`` source:
+    The file has another name until it is whole. If writing fails it is removed, unless it is of a ``live`` source:
     that cannot be made again, so it is written in fragments, which play up to wherever the file ends.
     """
 
     def __init__(self, path: Path, rate: float, pixel_aspect: Fraction = Fraction(1), live: bool = False) -> None:
-        self._path, self._scratch = path, path.with_suffix(".partial.mp4")
+        self._path, self._scratch = path, path.with_name(f"{'' if live else '.'}partial-{path.name}")
         self._rate, self._pixel_aspect, self._live = rate, pixel_aspect, live
         self._container: av.container.OutputContainer | None = None
         self._held: av.Packet | None = None  # its length is known only when the next one comes
