@@ -17,7 +17,7 @@ from ..data.video_writer import VideoWriter
 from ..errors import CrowdpedError, require, some_of
 from ..inference.detector import Detector
 from ..inference.people import People
-from ..inference.pipeline import has_cores_to_spare, mapped_ahead
+from ..inference.pipeline import mapped_ahead
 from ..inference.tracking import Tracker, TrackerSettings
 from ..inference.video import detect_frames
 from ..version import __version__
@@ -171,7 +171,7 @@ class Prediction(Job):
             writer.write(self._painter.frame(found, counted), found.time or 0)
             end = (found.time or 0) + stride / reader.rate
 
-        threads = int(has_cores_to_spare(self._detector.batch_size))
+        threads = min(helper_threads(self._detector), 1)  # frames are encoded in order
         try:
             with closing(detect_frames(self._detector, reader, stride, limit)) as detections:
                 self._draw(self._recorded((source, people) for people in detections), write, threads)

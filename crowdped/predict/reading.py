@@ -1,7 +1,8 @@
 """Run a detector over image files, which threads decode ahead of it."""
 
 import os
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
 
@@ -10,15 +11,16 @@ from ..data.records import Pixels
 from ..data.sources import Source
 from ..errors import CrowdpedError
 from ..inference.detector import Detector
-from ..inference.people import People
-from ..inference.pipeline import batches, mapped_ahead
+from ..inference.people import People, Picture
+from ..inference.pipeline import batches, has_cores_to_spare, mapped_while_reading
 
 Fail = Callable[[Source, CrowdpedError], object]
 
 
 def helper_threads(detector: Detector) -> int:
-    """For decoding, and as many for drawing. A model that takes one image at a time is using the cores itself."""
-    return max(1, min(detector.batch_size, (os.cpu_count() or 1) // 2))
+    """For drawing beside the model, and as many for decoding. 0 where that would only slow it down."""
+    threads = max(1, min(detector.batch_size, (os.cpu_count() or 1) // 2))
+    return threads if has_cores_to_spare(detector.batch_size) else 0
 
 
 def _read(source: Source) -> tuple[Source, Pixels | CrowdpedError]:
@@ -32,15 +34,19 @@ def detect_images(
     detector: Detector, sources: Iterable[Source], fail: Fail
 ) -> Generator[tuple[Source, People], None, None]:
     """Every detection, however weak. An image that cannot be read goes to ``fail``."""
-    size = detector.batch_size
-    with closing(mapped_ahead(_read, sources, size, helper_threads(detector))) as images:
-        for batch in batches(images, size):
-            readable = []
-            for source, result in batch:
-                if isinstance(result, CrowdpedError):
-                    fail(source, result)
-                else:
-                    readable.append((source, result))
-            found = detector([pixels for _, pixels in readable], score_threshold=0) if readable else []
-            for (source, _), people in zip(readable, found, strict=True):
-                yield source, replace(people, frame=source.frame, time=source.time)
+    threads = helper_threads(detector)
+
+    def detect(batch: list[tuple[Source, Pixels | CrowdpedError]]) -> Iterator[People]:
+        images: list[Picture] = [pixels for _, pixels in batch if not isinstance(pixels, CrowdpedError)]
+        return iter(detector(images, score_threshold=0))
+
+    with ThreadPoolExecutor(threads or 1) as pool:
+        read = pool.map if threads > 1 else map
+        decoded = (list(read(_read, batch)) for batch in batches(sources, detector.batch_size))
+        with closing(mapped_while_reading(detect, decoded, overlap=threads > 0)) as results:
+            for batch, found in results:
+                for source, pixels in batch:
+                    if isinstance(pixels, CrowdpedError):
+                        fail(source, pixels)
+                    else:
+                        yield source, replace(next(found), frame=source.frame, time=source.time)
