@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..data.records import Floats
+from ..data.records import Floats, Indices
 from .matching import MatchedImage, most_covered, overlaps
 
 SCORE_THRESHOLDS = np.arange(10) / 10
@@ -21,26 +21,27 @@ def jaccard_counts(image: MatchedImage, iou_threshold: float, score_thresholds: 
 
     rows, hidden = image.candidates, most_covered(image.people, image.regions) > iou_threshold
     known = None if image.iou is None else _costs(image.iou.take(rows, axis=1), iou_threshold)
-    covered = image.covered[rows]
 
-    def solve(count: int) -> tuple[int, int, int]:
-        # The largest images' costs fit in memory only once, so SciPy gets them in a form that it need not copy.
-        costs = (
-            _costs(overlaps(image.boxes[rows[:count]], image.people), iou_threshold).T
-            if known is None
-            else known[:, :count]
-        )
+    def solve(count: int) -> tuple[Indices, Indices]:
+        """The people and the detections that are paired, among the best ``count`` candidates."""
+        if known is None:  # these costs fit in memory only once, so SciPy gets them in a form that it need not copy
+            costs = _costs(overlaps(image.boxes[rows[:count]], image.people), iou_threshold).T
+        else:
+            costs = known[:, :count]
         person, row = linear_sum_assignment(costs) if count > len(costs) else linear_sum_assignment(costs.T)[::-1]
         real = costs[person, row] < 0
-        # Whatever lies in an ignore region counts only if it is matched.
-        return tuple(map(np.count_nonzero, (real, real & hidden[person], real & covered[row])))  # type: ignore[return-value]
+        return person[real], row[real]
 
-    kept = np.searchsorted(-image.scores, -score_thresholds, side="left")
-    rows_kept = np.searchsorted(rows, kept).tolist()
-    solved = {count: solve(count) if count else (0, 0, 0) for count in set(rows_kept)}
+    kept = (-image.scores).searchsorted(-score_thresholds)
+    rows_kept, covered = rows.searchsorted(kept).tolist(), image.covered[rows]
+    solved = {0: (0, 0, 0)}
+    for count in set(rows_kept) - {0}:
+        person, row = solve(count)
+        # Whatever lies in an ignore region counts only if it is matched.
+        solved[count] = len(person), int(np.count_nonzero(hidden[person])), int(np.count_nonzero(covered[row]))
     counts = np.array([solved[count] for count in rows_kept], dtype=float)
     counts[:, 1] += len(hidden) - np.count_nonzero(hidden)
-    counts[:, 2] += kept - np.searchsorted(np.flatnonzero(image.covered), kept)
+    counts[:, 2] += kept - image.covered.nonzero()[0].searchsorted(kept)
     return counts
 
 

@@ -35,16 +35,21 @@ def overlap_blocks(boxes: Floats, others: Floats, over_union: bool = True) -> It
     for start in range(0, len(boxes), step):
         part = slice(start, start + step)
         x1, y1, x2, y2 = np.ascontiguousarray(boxes[part].T, dtype=float)
-        shared, height = np.minimum(x2, right), np.minimum(y2, bottom)
-        shared -= np.maximum(x1, left)
-        height -= np.maximum(y1, top)
-        np.maximum(shared, 0, out=shared)
-        shared *= np.maximum(height, 0, out=height)
+        shared, height, spare = (np.empty((len(others), len(x1))) for _ in range(3))
+        for extent, (low, high), (other_low, other_high) in (
+            (shared, (x1, x2), (left, right)),
+            (height, (y1, y2), (top, bottom)),
+        ):
+            np.minimum(high, other_high, out=extent)
+            np.maximum(low, other_low, out=spare)
+            np.maximum(extent, spare, out=extent)  # much quicker than a maximum with 0 afterwards
+            extent -= spare
+        shared *= height
         whole = (x2 - x1) * (y2 - y1)
         if over_union:
             whole = np.add(whole, (right - left) * (bottom - top), out=height)
             whole -= shared
-        shared /= np.maximum(whole, 1e-12, out=whole)
+        shared /= whole.clip(1e-12, np.inf, out=whole)
         yield part, shared
 
 

@@ -1,0 +1,127 @@
+"""Scoring during training: CrowdEvaluator on CrowdHuman-like images with 1,000 detections each, files included.
+
+    python -m benchmarks.validation --against ../other-checkout
+
+Times are CPU-seconds, scaled to the 4,370 images of CrowdHuman's validation set.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+IMAGES, DETECTIONS, SIZE = 4370, 1000, (1600, 1200)
+_ROUNDS = 3
+
+
+def write_inputs(folder: Path, images: int) -> None:
+    """Half of an image's detections lie on or about its people, and the rest anywhere."""
+    from PIL import Image
+
+    from crowdped.data.records import as_xywh
+
+    from .scoring import PEOPLE_PER_IMAGE, REGIONS_PER_IMAGE
+    from .workload import crowd_boxes
+
+    def upper_part(boxes: Any) -> Any:
+        return boxes * [1, 1, 1, 0.7]
+
+    rng, lines, annotations, outputs = np.random.default_rng(0), [], [], []
+    Image.new("1", SIZE).save(folder / "blank.png")
+    for image in range(images):
+        os.link(folder / "blank.png", folder / f"{image}.png")
+        count = min(int(rng.geometric(1 / PEOPLE_PER_IMAGE)), 400)
+        boxes = as_xywh(crowd_boxes(count + REGIONS_PER_IMAGE, rng, SIZE)).round()
+        rows = list(enumerate(zip(boxes.tolist(), upper_part(boxes).tolist(), strict=True)))
+        entries = [{"tag": "person" if row < count else "mask", "fbox": a, "vbox": b} for row, (a, b) in rows]
+        lines.append(json.dumps({"ID": str(image), "gtboxes": entries}) + "\n")
+        annotations += [{"image_id": image, "iscrowd": row >= count, "bbox": a, "vis_bbox": b} for row, (a, b) in rows]
+
+        found = np.vstack(
+            [np.resize(boxes[:count], (DETECTIONS // 2, 4)), as_xywh(crowd_boxes(DETECTIONS // 2, rng, SIZE))]
+        )
+        is_first = np.arange(DETECTIONS) < count
+        found[:, :2] += rng.normal(0, 1, (DETECTIONS, 2)) * found[:, 2:] * np.where(is_first, 0.07, 0.35)[:, None]
+        scores = rng.beta(np.where(is_first, 4, 0.6), np.where(is_first, 1, 8))
+        corners = [np.hstack([each[:, :2], each[:, :2] + each[:, 2:]]) for each in (found, upper_part(found))]
+        outputs.append(np.column_stack([*corners, scores])[np.argsort(-scores)])
+    (folder / "truth.odgt").write_text("".join(lines))
+    listed = [{"id": image, "file_name": f"{image}.png"} for image in range(images)]
+    (folder / "truth.json").write_text(json.dumps({"images": listed, "annotations": annotations}))
+    np.save(folder / "outputs.npy", np.array(outputs, np.float32))
+
+
+def measure(folder: Path) -> dict[str, Any]:
+    """With whichever crowdped comes first on the path."""
+    import torch
+    from detectron2.structures import Boxes, Instances
+
+    from crowdped.data.catalog import load_dataset
+    from crowdped.evaluation.evaluator import CrowdEvaluator
+
+    outputs = [
+        Instances(
+            SIZE[::-1],
+            pred_boxes=Boxes(rows[:, :4].clone()),
+            pred_visible_boxes=Boxes(rows[:, 4:8].clone()),
+            scores=rows[:, 8].clone(),
+        )
+        for rows in torch.from_numpy(np.load(folder / "outputs.npy"))
+    ]
+    results = {}
+    for name in ("truth.odgt", "truth.json"):
+        dataset, rounds = load_dataset(str(folder / name)), []
+        for _ in range(_ROUNDS):
+            evaluator, started = CrowdEvaluator(dataset, folder / "out"), time.process_time()
+            for record, people in zip(dataset.records, outputs, strict=True):
+                evaluator.process([record], [{"instances": people}])
+            shared = time.process_time()
+            scores = evaluator.evaluate()
+            rounds.append((time.process_time() - started, time.process_time() - shared))
+        total, alone = (statistics.median(each) * IMAGES / len(outputs) for each in zip(*rounds, strict=True))
+        results[name] = {
+            "total": total,
+            "alone": alone,
+            "scores": [value for kind in scores.values() for value in kind.values()],
+        }
+    return results
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT", help="another version of crowdped, to compare with")
+    parser.add_argument("--images", type=int, default=100, metavar="N", help="how many to time (default: 100)")
+    parser.add_argument("--measure", type=Path, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.measure:
+        print(json.dumps(measure(args.measure)))
+        return
+    checkouts = {"this": Path(__file__).parents[1]} | ({"other": args.against.resolve()} if args.against else {})
+    with tempfile.TemporaryDirectory() as folder:
+        write_inputs(Path(folder), args.images)
+        command, results = [sys.executable, __file__, "--measure", folder], {}
+        for name, root in checkouts.items():
+            environment = os.environ | {"PYTHONPATH": str(root), "OMP_NUM_THREADS": "1"}
+            results[name] = json.loads(subprocess.check_output(command, env=environment).splitlines()[-1])
+    for truth, ours in results["this"].items():
+        for name, result in results.items():
+            each = result[truth]
+            line = (
+                f"{truth:<12}{name:<7}{each['total']:7.1f} s, of which {each['alone']:6.1f} s on the first rank alone"
+            )
+            if name == "other":
+                gap = np.abs(np.subtract(each["scores"], ours["scores"])).max()
+                line += f"; {each['total'] / ours['total']:.1f}× the time; the scores differ by at most {gap:.1g}"
+            print(line)
+
+
+if __name__ == "__main__":
+    main()
