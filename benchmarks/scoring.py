@@ -1,9 +1,10 @@
-"""`crowdped score` as a whole process, at the size of CrowdHuman's validation set and at ten times that."""
+"""`crowdped score` and `crowdped report` as whole processes, on ten images and on a set the size of CrowdHuman's."""
 
 import json
 import shlex
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +23,12 @@ _MEASURE = (
 )
 
 
-def write_files(folder: Path, copies: int) -> dict[str, Path]:
+def write_files(folder: Path, copies: int, images: int = IMAGES) -> dict[str, Path]:
     """About 100,000 people and 500,000 detections, ``copies`` times over."""
     rng = np.random.default_rng(0)
-    paths = {"gt": folder / f"truth{copies}.odgt", "detections": folder / f"found{copies}.odgt"}
+    paths = {"gt": folder / f"truth{copies * images}.odgt", "detections": folder / f"found{copies * images}.odgt"}
     with paths["gt"].open("w") as truth, paths["detections"].open("w") as results:
-        for image in range(IMAGES):
+        for image in range(images):
             count = min(int(rng.geometric(1 / PEOPLE_PER_IMAGE)), 400)
             boxes = as_xywh(crowd_boxes(count + REGIONS_PER_IMAGE, rng, _SIZE)).round()
             entries = [
@@ -70,3 +71,19 @@ def run(folder: Path, peer: str | None) -> None:
     if peer:
         theirs = _cpu_time([word.format(**paths) for word in shlex.split(peer)], 1)
         print(f"{'peer':<34}{theirs}  {Timing(theirs.seconds * rounds, 0).over(single)} the time")
+
+
+def main() -> None:
+    """`python -m benchmarks.scoring`: one round of each. The report compares two runs, with 1,000 resamples."""
+    with tempfile.TemporaryDirectory() as folder:
+        for images in (10, IMAGES):
+            truth, found = map(str, write_files(Path(folder), 1, images).values())
+            for command, more in (("score", []), ("report", [found, "--output", f"{folder}/report.html"])):
+                timing = _cpu_time(
+                    [sys.executable, "-m", "crowdped", command, "--gt", truth, "--detections", found, *more], 1
+                )
+                print(f"{f'crowdped {command}, {images:,} images':<34}{timing}")
+
+
+if __name__ == "__main__":
+    main()

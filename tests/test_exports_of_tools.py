@@ -293,6 +293,12 @@ def test_score_takes_a_runs_folder_and_knows_its_truth(run_folder, tmp_path, cap
     assert "50.00" in capsys.readouterr().out
 
 
+def test_a_run_is_not_scored_against_other_images_with_the_same_ids(run_folder, tmp_path, capsys):
+    other = write_lines(tmp_path / "other.json", [coco(["x.jpg", "y.jpg", "z.jpg"])])
+    assert crowdped("score", "--gt", other, "--detections", run_folder) == 1
+    assert "not in the truth" in capsys.readouterr().err
+
+
 def test_the_report_invents_no_visibility_and_writes_its_curves(run_folder, tmp_path):
     assert crowdped("report", "--detections", run_folder, "--output", tmp_path / "r.html") == 0
     page = (tmp_path / "r.html").read_text()

@@ -157,6 +157,12 @@ def test_a_bad_yolo_line_is_refused_with_its_file_and_number(tmp_path, line, mes
         read_dataset(path)
 
 
+@pytest.mark.parametrize("text", ["1;1;1.151;5;9;9;1;1;1\n2;1;5;5;9;9;1;1;0,5", "1\t1\t1,151\t5\t9\t9\t1\t1\t1"])
+def test_grouped_thousands_are_not_read_as_decimals(tmp_path, text):
+    with pytest.raises(CrowdpedError, match=r"line 1: '1.151' may have a decimal mark or one for thousands"):
+        read_dataset(as_mot(tmp_path, text=text))
+
+
 def test_a_header_counts_only_with_the_formats_columns(tmp_path):
     row = "\n1,1,5,5,9,9,1,1,1"
     as_mot(tmp_path, text="Frame,ID,bb_left,bb_top,bb_width,bb_height,conf,class,vis" + row)

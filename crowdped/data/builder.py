@@ -45,7 +45,7 @@ class TruthBuilder:
             image = ImageTruth(image_id, file_name, size, _corners(boxes), None, regions, fields=fields)
             if visible is not None:
                 image.visible_boxes = _visible_corners(boxes, visible, regions)
-            if visibility is not None:
+            if visibility is not None and any(share is not None for share in visibility):
                 shares = np.array(visibility, dtype=float)
                 image.visibility = shares if ((shares >= 0) & (shares <= 1))[~regions].all() else None
         self._rows += len(regions)
@@ -56,6 +56,8 @@ class TruthBuilder:
     def _set_aside_negative_boxes(self, image: ImageTruth, where: str, lines: Sequence[int] | Floats) -> None:
         """A row with such a box is dropped. If only its visible box is one, that becomes empty."""
         seen = image.boxes if image.visible_boxes is None else image.visible_boxes
+        if (image.boxes[:, 2:] >= image.boxes[:, :2]).all() and (seen[:, 2:] >= seen[:, :2]).all():
+            return
         wrong, wrong_seen = ((boxes[:, 2:] < boxes[:, :2]).any(axis=1) for boxes in (image.boxes, seen))
         for row in np.flatnonzero(wrong | wrong_seen):
             box = as_xywh(image.boxes if wrong[row] else seen)[row].tolist()

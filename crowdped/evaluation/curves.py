@@ -27,7 +27,7 @@ class Curve:
 
     def average_precision(self) -> float:
         """Trapezoids under the raw points, from the first one on."""
-        return float((np.diff(self.recall) * (self.precision[1:] + self.precision[:-1])).sum() / 2)
+        return float(np.einsum("i,i", np.diff(self.recall), self.precision[1:] + self.precision[:-1]) / 2)
 
     def miss_rate(self, protocol: str) -> float:
         """The geometric mean of the miss rate at nine rates of false positives per image."""
@@ -35,17 +35,23 @@ class Curve:
             point = np.minimum(np.searchsorted(self.fppi, REFERENCE_FPPI, side="left") + 1, len(self.fppi))
         else:  # the last point at or before it, else nothing found
             point = np.searchsorted(self.fppi, REFERENCE_FPPI, side="right")
-        missed = 1 - np.concatenate([[0.0], self.recall])[point]
+        missed = np.array([1 - self.recall[each - 1] if each else 1.0 for each in point])
         return float(missed.prod() ** (1 / len(missed)))
 
 
 def _curve(false_before: Indices, all_false: int, people: int, images: int) -> Curve:
     """From the number of false positives that rank above each correct detection."""
-    found = np.arange(1, 2 * len(false_before) + 2) // 2
-    false = np.append(np.repeat(false_before, 2), all_false)
+    found, false = np.arange(0.5, len(false_before) + 1, 0.5), np.empty(2 * len(false_before) + 1)
+    found[::2] -= 0.5
+    false[:-1:2] = false[1::2] = false_before
+    false[-1] = all_false
     start = int(false[0] == 0)  # nothing comes before a first detection that is correct
     found, false = found[start:], false[start:]
-    return Curve(found / max(people, 1), found / (found + false), false / images)
+    precision = found + false
+    np.divide(found, precision, out=precision)
+    found /= max(people, 1)
+    false /= images
+    return Curve(found, precision, false)
 
 
 class Ranking:

@@ -82,6 +82,8 @@ class CrowdEvaluator(DatasetEvaluator):
             rounded = as_written(found)  # so that `crowdped score` gives the same figures
             kinds = list(self._scorers)[: 1 if found.visible_boxes is None else 2]
             tallies = {kind: self._scorers[kind].tally(self._images[found.id], rounded) for kind in kinds}
+            if self._truth.format != "odgt":  # IDs such as 1, 2, 3 would also fit another data set
+                found.file_name = self._images[found.id].file_name
             self._done[found.id] = found, tallies
 
     def evaluate(self) -> dict[str, dict[str, float]]:
