@@ -59,7 +59,7 @@ class TruthBuilder:
         if (image.boxes[:, 2:] >= image.boxes[:, :2]).all() and (seen[:, 2:] >= seen[:, :2]).all():
             return
         wrong, wrong_seen = ((boxes[:, 2:] < boxes[:, :2]).any(axis=1) for boxes in (image.boxes, seen))
-        for row in np.flatnonzero(wrong | wrong_seen):
+        for row in np.flatnonzero(wrong | wrong_seen).tolist():
             box = as_xywh(image.boxes if wrong[row] else seen)[row].tolist()
             place = f"{where}, line {lines[row]:.0f}" if len(lines) else where
             self._negative.append(f"{place}: the box has a negative size, {box[2]:g}×{box[3]:g}")

@@ -113,7 +113,7 @@ def load_dataset(
     """
     if source in _REGISTERED and source not in BUILTIN:
         given = {"image_folder": image_folder, "person_categories": person_categories, "boxes": boxes}
-        options = {"default_boxes": default_boxes, "split": split, **given} | _REGISTERED[source]
+        options: dict[str, Any] = {"default_boxes": default_boxes, "split": split, **given} | _REGISTERED[source]
         return replace(load_dataset(**options), name=source)
     if source in DatasetCatalog and source not in _REGISTERED:
         truth, records = _registered(source, boxes, default_boxes)

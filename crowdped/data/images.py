@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image
 
 from .. import limits
-from ..errors import CrowdpedError, require
+from ..errors import CrowdpedError
 from ..files import replacing
 from .records import Pixels, Size
 
@@ -46,7 +46,8 @@ def check_size(size: Size, name: object) -> None:
 
 @cache
 def _add_heif_support() -> None:
-    require("pillow_heif")
+    if find_spec("pillow_heif") is None:
+        raise ValueError("HEIC needs pillow-heif, which is not installed. Install it with `pip install pillow-heif`")
     from pillow_heif import register_heif_opener
 
     register_heif_opener()

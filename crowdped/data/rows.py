@@ -36,7 +36,7 @@ def _is_number(cell: str) -> bool:
 
 
 class _DecimalMarks:
-    """In a spreadsheet's file, 1.234 and 1,234 are decimals only if other numbers show that mark to be the decimal one."""
+    """In a spreadsheet's file, 1.234 or 1,234 is a decimal only if other numbers show that its mark is for those."""
 
     def __init__(self, path: Path) -> None:
         self._path, self._proven, self._doubtful = path, set[str](), dict[str, str]()

@@ -78,7 +78,7 @@ def _image_files(settings: dict[str, Any], split: str, path: Path) -> list[Path]
         others = [name for name, keys in _SPLITS.items() if any(key in settings for key in keys)]
         advice = f"Name one that it has, as in {path}:{others[0]}" if others else "Is it a YOLO data set?"
         raise CrowdpedError(f"{path} has no {split!r} split. {advice}")
-    files = []
+    files: list[Path] = []
     with reading(f"{path}, {key}"):
         for entry in settings[key] if isinstance(settings[key], list) else [settings[key]]:
             found = _find(entry, settings.get("path", ""), path)

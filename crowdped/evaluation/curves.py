@@ -109,5 +109,5 @@ class Ranking:
             return _curve(false[:-1], false[-1], self.people_per_image.sum(), len(self._images))
         false = np.cumsum(self._false_per_gap_and_image @ repeats.astype(np.int32))
         return _curve(
-            np.repeat(false[:-1], repeats[self._image]), false[-1], repeats @ self.people_per_image, repeats.sum()
+            np.repeat(false[:-1], repeats[self._image]), false[-1], repeats @ self.people_per_image, int(repeats.sum())
         )

@@ -36,8 +36,8 @@ def _detections(image_id: str, people: Instances) -> ImageDetections:
         people = people[people.pred_classes == 0]
     found = ImageDetections(image_id, _writable(people.pred_boxes.tensor), _writable(people.scores))
     found.visible_boxes = _writable(people.pred_visible_boxes.tensor) if people.has("pred_visible_boxes") else None
-    for boxes in (found.boxes, found.visible_boxes):
-        for start in () if boxes is None else (0, 1):  # nor is one that is inside out
+    for boxes in (each for each in (found.boxes, found.visible_boxes) if each is not None):
+        for start in (0, 1):  # a box that is inside out could not be read back
             np.maximum(boxes[:, start], boxes[:, start + 2], out=boxes[:, start + 2])
     found.size = people.image_size[::-1]
     return found

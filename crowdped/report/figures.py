@@ -37,7 +37,7 @@ def curve_figure(runs: Sequence[Run], miss_rate: bool) -> Figure:
         curve = run.ranking.curve()
         x, y = (curve.fppi, 100 - 100 * curve.recall) if miss_rate else (100 * curve.recall, 100 * curve.precision)
         axes.plot(x, y, color=run_colour(position))  # Matplotlib leaves out the points that would not show
-        lowest = min(lowest, y[x <= 10].min(initial=lowest))
+        lowest = float(y[x <= 10].min(initial=lowest))
     if miss_rate:
         axes.axvspan(0.01, 1, color="0.94", zorder=0)
         axes.set(xlim=(1e-3, 10), ylim=(max(0.8 * lowest, 0.5), 100), xscale="log", yscale="log")
