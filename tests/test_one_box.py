@@ -80,14 +80,14 @@ def test_a_frozen_copy_holds_the_fen_where_no_image_has_full_boxes():
 def test_what_nearer_people_and_the_frame_leave_uncovered():
     full = boxes(
         [0, 0, 32, 80],  # the next one hides its lower half
-        [-5, 40, 40, 120],
+        [-20, 40, 60, 120],
         [100, 0, 132, 80],  # the next one hides its right quarter
-        [124, -10, 170, 100],
-        [130, 20, 160, 90],  # and all of this one
+        [112, -10, 160, 100],  # with the middle half of its box
+        [126, 20, 146, 90],  # and all of this one
         [180, 150, 220, 250],
         [0, 0, 0, 0],
     )
-    expected = [[0, 0, 32, 40], [0, 40, 40, 120], [100, 0, 124, 80], [124, 0, 170, 100], [0] * 4, [180, 150, 200, 200]]
+    expected = [[0, 0, 32, 40], [0, 40, 60, 120], [100, 0, 124, 80], [112, 0, 160, 100], [0] * 4, [180, 150, 200, 200]]
     torch.testing.assert_close(uncovered_extents(full[None], FRAME)[0], boxes(*expected, [0] * 4))
 
 

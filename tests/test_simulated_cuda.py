@@ -34,7 +34,7 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_a_training_step_waits_for_the_device_at_most_five_times(report, case):
     waits = [place for place in report[case]["training_waits"] if place != MATCHER]
-    # Estimating visible boxes takes one more, and fp16's gradient scaler has its own.
+    # That case estimates visible boxes, and runs in fp16, whose gradient scaler waits too.
     assert 0 < len(waits) <= 5 + (case == "one box"), waits
 
 

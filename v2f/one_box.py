@@ -14,6 +14,7 @@ from .pyramid import Pyramid
 from .ragged import RaggedBoxes
 
 _CELLS = 16  # a side, of the grid on which a box is tested for cover
+_BODY_WIDTH = 0.5  # the share of a box's width in which its person hides what is behind
 # A detection stands for a person if it scores this much, lies this far inside their full box, and completes to it.
 _LEAST_SCORE, _LEAST_INSIDE, _LEAST_IOU = 0.1, 0.7, 0.5
 _AGREEING_IOU = 0.75
@@ -30,7 +31,9 @@ def uncovered_extents(full: Tensor, frames: Tensor) -> Tensor:
     """
     start, end = _cut_to(full, frames)[..., None].split(2, dim=2)
     edges = start + (end - start) * torch.arange(_CELLS + 1, device=full.device) / _CELLS  # (B, N, 2, cells + 1)
-    centres, others = (edges[..., :-1] + edges[..., 1:])[:, :, None] / 2, full[:, None, :, :, None]
+    margin = (full[..., 2] - full[..., 0]) * (1 - _BODY_WIDTH) / 2
+    bodies = torch.stack([full[..., 0] + margin, full[..., 1], full[..., 2] - margin, full[..., 3]], dim=2)
+    centres, others = (edges[..., :-1] + edges[..., 1:])[:, :, None] / 2, bodies[:, None, :, :, None]
     within = (centres > others[..., :2, :]) & (centres < others[..., 2:, :])  # (B, N, N, 2, cells)
     nearer = full[:, None, :, 3] > full[:, :, None, 3]
     columns, rows = (within & nearer[..., None, None]).float().unbind(3)
