@@ -26,7 +26,9 @@ class CrowdRCNN(TwoStage, NMSDetector):
     def __init__(self, *, proposal_generator: nn.Module, roi_heads: nn.Module, **kwargs: Any) -> None:
         """The other arguments are those of :class:`NMSDetector`. NMS follows the heads' settings by default."""
         threshold, limit = take_over_nms(roi_heads)
-        super().__init__(**{"nms_threshold": threshold, "max_detections": limit} | kwargs)
+        kwargs.setdefault("nms_threshold", threshold)
+        kwargs.setdefault("max_detections", limit)
+        super().__init__(**kwargs)
         keep_outputs_in_fp32(roi_heads)
         self.proposal_generator = proposal_generator
         self.roi_heads = roi_heads

@@ -9,6 +9,7 @@ from detectron2.layers import ShapeSpec
 from detectron2.modeling import ROI_HEADS_REGISTRY, ROIHeads, build_box_head
 from detectron2.modeling.box_regression import Box2BoxTransform
 from detectron2.modeling.matcher import Matcher
+from detectron2.modeling.roi_heads import FastRCNNConvFCHead
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -56,7 +57,7 @@ class CrowdROIHeads(ROIHeads):
         self,
         *,
         pooler: PyramidPooler,
-        box_head: nn.Module,
+        box_head: FastRCNNConvFCHead,
         box2box_transform: Box2BoxTransform,
         box_loss_type: str = "smooth_l1",
         smooth_l1_beta: float = 1.0,
@@ -94,7 +95,7 @@ class CrowdROIHeads(ROIHeads):
         self.test_nms_thresh = test_nms_thresh
         self.test_topk_per_image = test_topk_per_image
         self.parallel_visible = parallel_visible
-        channels = box_head.output_shape.channels  # type: ignore[union-attr]
+        channels = box_head.output_shape.channels
         self.box_predictor = nn.ModuleDict(
             {"cls_score": OutputLayer(channels, 2, std=0.01), "bbox_pred": OutputLayer(channels, 4, std=0.001)}
         )

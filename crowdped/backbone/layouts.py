@@ -31,4 +31,4 @@ class RowMlp(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.permute(0, 2, 3, 1)
-        return self.layers(x.reshape(-1, self.layers[0].in_features)).view(*x.shape[:3], -1).permute(0, 3, 1, 2)  # type: ignore[arg-type]
+        return self.layers(x.flatten(0, 2)).view(*x.shape[:3], -1).permute(0, 3, 1, 2)
