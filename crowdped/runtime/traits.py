@@ -37,7 +37,8 @@ class ModelTraits:
     @classmethod
     def of(cls, model: nn.Module) -> "ModelTraits":
         declared = {field.name: getattr(model, field.name) for field in fields(cls) if hasattr(model, field.name)}
-        return cls(**{"first_stage": model} | declared)
+        declared.setdefault("first_stage", model)
+        return cls(**declared)
 
 
 def output_fields(found: Instances) -> dict[str, Tensor]:
