@@ -10,10 +10,12 @@ from trackers.eval import evaluate_mot_sequence
 
 from crowdped import People
 from crowdped.cli import main as crowdped
-from crowdped.data.datasets import list_images
+from crowdped.data.datasets import read_dataset
+from crowdped.data.formats import read_detections
 from crowdped.data.images import read_image
-from crowdped.data.records import Floats, image_detections
-from crowdped.files import read_json, read_json_lines
+from crowdped.data.records import Floats
+from crowdped.data.video import DEFAULT_RATE
+from crowdped.files import read_json
 from crowdped.inference.tracking import CameraMotion, Tracker, TrackerSettings
 from crowdped.predict.mot import TrackLines
 
@@ -24,18 +26,17 @@ def saved_frames(sequence: Path, folder: Path, model: str) -> tuple[Frames, floa
     """With the model's threshold. The detections and the camera's motion are made once, and kept in ``folder``."""
     if not (folder / "run.json").exists():
         crowdped(["predict", model, str(sequence), "--no-draw", "--output", str(folder)])
-    record, images = read_json(folder / "run.json"), list_images(sequence)
+    record, truth = read_json(folder / "run.json"), read_dataset(sequence)
     if record["model"] != model or not record["finished"] or record["failed"]:
         raise SystemExit(f"{folder} has no whole run of {model}. Remove it, or choose another --saved.")
     if not (motion_file := folder.parent / f"{sequence.name}-motion.npy").exists():
         camera = CameraMotion()
-        np.save(motion_file, [camera(read_image(str(image.path))) for image in images])
-    frames = []
-    lines = read_json_lines(folder / "detections.odgt")
-    for image, (frame, line), motion in zip(images, lines, np.load(motion_file), strict=True):
-        found = image_detections(image.id, line["dtboxes"], "box", "vbox")
-        people = People(found.boxes, found.scores, (line["width"], line["height"]), found.visible_boxes)
-        frames.append((replace(people, frame=frame, time=(frame - 1) / (image.frame_rate or 30)), motion))
+        np.save(motion_file, [camera(read_image(str(image.path))) for image in truth.images])
+    frames, detections = [], read_detections(folder / "detections.odgt", truth)
+    for image, found, motion in zip(truth.images, detections, np.load(motion_file), strict=True):
+        assert found and found.size and image.frame
+        frame, people = image.frame[1], People(found.boxes, found.scores, found.size, found.visible_boxes)
+        frames.append((replace(people, frame=frame, time=(frame - 1) / (image.frame_rate or DEFAULT_RATE)), motion))
     return frames, record["threshold"]
 
 

@@ -4,7 +4,6 @@ import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from itertools import islice
 from typing import TypeVar
 
@@ -42,7 +41,10 @@ def mapped_while_reading(
 ) -> Generator[tuple[Item, Result], None, None]:
     """A thread makes the next item while the caller uses this result and, with ``overlap``, while it is computed."""
     with ThreadPoolExecutor(1) as pool:
-        fetch = partial(pool.submit, lambda: next(items, None))
+
+        def fetch() -> Future[Item | None]:
+            return pool.submit(lambda: next(items, None))
+
         coming = fetch()
         while (item := coming.result()) is not None:
             early = fetch() if overlap else None
