@@ -28,6 +28,16 @@ def test_heic_and_avif_are_read_whatever_their_suffix(tmp_path):
             read_image(path)
 
 
+def test_an_avif_is_turned_as_its_container_says(tmp_path):
+    content = bytearray(cv2.imencode(".avif", PICTURE[..., ::-1])[1])
+    # The fourth and last property, the colour's, makes way for a quarter turn, which is marked as essential.
+    start = content.index(b"colr") - 4
+    content[start : start + 19] = b"\0\0\0\x09irot\1" + b"\0\0\0\x0afree\0\0"
+    content[content.index(b"\x04\x01\x02\x83\x04", start) + 4] |= 0x80
+    (path := tmp_path / "a.avif").write_bytes(content)
+    assert read_size(path) == (32, 64) and error(path, np.rot90(PICTURE)) < 8
+
+
 @pytest.mark.parametrize("suffix", [".png", ".tiff"])
 @pytest.mark.parametrize("picture", [np.dstack([RAMP] * 3), PICTURE], ids=["grey", "colour"])
 def test_sixteen_bits_keep_their_contrast(tmp_path, suffix, picture):
