@@ -16,9 +16,11 @@ Window = tuple[int, int, int, int]  # x1, y1, x2, y2
 _STRIP = 1.5  # an image this much more elongated than the model's own shape is cut along its length
 _QUARTER = 0.6  # of each side, so that neighbours overlap
 _SMALL = 0.06  # the root of a box's area, over the model's shorter side: a person about a tenth of it tall
+_WELL_SEEN = 0.05  # in the same measure: from here on, more pixels add no trust
 _FAR_TOO_LARGE, _FEW = 5.0, 2.0  # an image shrunk this much is worth a closer look for this many small people
 _EDGE = 0.008  # of a tile's side: a box that ends this near an edge is cut by it
-_SAME_PERSON = 0.5
+_SAME_PERSON = 0.6
+_POWER = 4  # of the mean over the views: one that misses someone lowers their score, but does not halve it
 
 
 @dataclass
@@ -82,15 +84,15 @@ def merge(views: list[View], card: ModelCard) -> Fields:
     from scipy.optimize import linear_sum_assignment  # slow to import, and most images need no tiles
 
     def trust(boxes: Floats, view: View) -> Floats:
-        return np.clip(area(boxes) * (view.scale / (2 * _SMALL * max(card.min_size, 1))) ** 2, 1e-6, 1)
+        return np.clip(area(boxes) * (view.scale / (_WELL_SEEN * max(card.min_size, 1))) ** 2, 1e-6, 1)
 
     image = views[0].window
-    best = {name: values[:0] for name, values in views[0].found.items()}  # from each person's strongest vote
+    best = {name: values[:0] for name, values in views[0].found.items()}  # boxes are averaged, the rest is the best vote's
     strongest, total, voters = np.zeros(0), np.zeros(0), []
     for view in views:
         keep = _uncut(view.seen, view.window, image)
         found = {name: values[keep] for name, values in view.found.items()}
-        votes = found["scores"] * trust(_seen(found), view)
+        votes = found["scores"].astype(float) ** _POWER * trust(_seen(found), view)
         nearby = np.flatnonzero(overlaps(_seen(best), np.array([view.window]), over_union=False)[:, 0] > 0)
         iou = overlaps(_seen(found), _seen(best)[nearby])
         gain = iou * (iou > _SAME_PERSON) * np.sqrt(found["scores"][:, None] * best["scores"][nearby])
@@ -101,11 +103,14 @@ def merge(views: list[View], card: ModelCard) -> Fields:
         person[new] = len(total) + np.arange(new.sum())
         best = {name: np.concatenate([values, found[name][new]]) for name, values in best.items()}
         strongest, total = (np.pad(each, (0, new.sum())) for each in (strongest, total))
-        stronger = votes > strongest[person]
-        for name, values in best.items():
-            values[person[stronger]] = found[name][stronger]
-        strongest[person] = np.maximum(strongest[person], votes)
         total[person] += votes
+        stronger, share = votes > strongest[person], votes / np.maximum(total[person], np.finfo(float).tiny)
+        strongest[person] = np.maximum(strongest[person], votes)
+        for name, values in best.items():
+            if name.endswith("boxes"):
+                values[person] += ((found[name] - values[person]).T * share).T
+            else:
+                values[person[stronger]] = found[name][stronger]
         voters.append(person)
 
     possible = np.zeros(len(total))
@@ -113,4 +118,4 @@ def merge(views: list[View], card: ModelCard) -> Fields:
         can_see = _uncut(_seen(best), view.window, image)
         can_see[person] = True
         possible += can_see * trust(_seen(best), view)
-    return best | {"scores": np.minimum(total / possible, 1).astype(np.float32)}
+    return best | {"scores": (np.minimum(total / possible, 1) ** (1 / _POWER)).astype(np.float32)}
