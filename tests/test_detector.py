@@ -141,10 +141,10 @@ def test_exports_give_the_checkpoints_results(name, trained, photo, tmp_path):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_finding_nobody_works_in_torch_and_in_onnx(name, trained, photo, tmp_path):
     from crowdped.export.onnx_graph import save_onnx, trace
-    from crowdped.inference.model_files import load_model
+    from crowdped.config.trained import read_model
     from crowdped.inference.torch_backend import TorchBackend
 
-    model, card = load_model(trained(name))
+    model, card = read_model(trained(name))
     for module in model.modules():
         if hasattr(module, "score_threshold"):
             module.score_threshold = 1.0

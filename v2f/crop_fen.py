@@ -128,7 +128,9 @@ class CropFEN(nn.Module):
         moves, logits = visible.new_zeros(len(visible), 4), visible.new_zeros(len(visible))
         for first in range(0, len(visible), _CHUNK):
             rows = slice(first, first + _CHUNK)
-            moves[rows], logits[rows] = self._estimate(self._crops(pixels, visible[rows]), visible[rows])
+            crops = self._crops(pixels, visible[rows])
+            plain, mirrored = (self._estimate(each, visible[rows]) for each in (crops, crops.flip(3)))
+            moves[rows], logits[rows] = (plain[0] + mirrored[0][:, [2, 1, 0, 3]]) / 2, (plain[1] + mirrored[1]) / 2
         full = Boxes(decode(visible, moves))
         return Instances(image.shape[1:], pred_boxes=full, pred_visible_boxes=Boxes(visible), scores=logits.sigmoid())
 

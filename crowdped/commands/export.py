@@ -3,17 +3,18 @@
 import argparse
 from pathlib import Path
 
+from .importing import add_import_option
 from .options import positive
 
 EXAMPLES = """examples:
   %(prog)s output/mini/v2f --output v2f.safetensors
-  %(prog)s output/mini/v2f --output v2f.onnx
+  %(prog)s pretrained/fast --output fast.onnx
   %(prog)s output/mini/v2f --output v2f-int8.onnx --int8 photos/"""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("model", type=Path, metavar="MODEL", help="a training output folder, a checkpoint or a safetensors export")
+    add("model", metavar="MODEL", help="pretrained/fast, a training output folder, a checkpoint or a safetensors file")
     add("--output", type=Path, required=True, metavar="FILE", help="ends in .safetensors or .onnx")
     add(
         "--int8",
@@ -22,30 +23,36 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="quantise the ONNX file, calibrated on these images, folders or globs",
     )
     add("--calibration-size", type=positive, default=32, metavar="N", help="how many of them to use (default: 32)")
+    add("--config-file", metavar="FILE", help="for a checkpoint that another trainer wrote, its config")
+    add_import_option(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     from ..errors import CrowdpedError, require
     from ..files import refuse_to_overwrite
+    from ..shipped import find_model
 
     kind = args.output.suffix.lower()
     if kind not in (".safetensors", ".onnx") or (args.int8 and kind != ".onnx"):
         raise CrowdpedError("--output must end in .safetensors or .onnx, and with --int8 in .onnx.")
-    refuse_to_overwrite(args.output, args.model)
+    refuse_to_overwrite(args.output, find_model(args.model))
     require("detectron2", *["onnx"] * (kind == ".onnx"), *["onnxruntime"] * bool(args.int8))
-    from ..inference.model_files import export_safetensors, load_model
+    from ..config.trained import read_model
 
-    model, card = load_model(args.model)
+    model, card = read_model(args.model, args.config_file)
     if kind == ".safetensors":
+        from ..export.tensor_file import export_safetensors
+
         export_safetensors(model, card, args.output)
     else:
         from ..export.onnx_graph import save_onnx, trace
 
         graph = trace(model, card)
         if args.int8:
-            from ..export.quantize import calibration_images, quantize
+            from ..export.quantize import checked_int8
 
-            graph = quantize(graph, calibration_images(args.int8, args.calibration_size, card))
+            graph, card, agreement = checked_int8(graph, card, args.int8, args.calibration_size)
+            print(f"It agrees with the original to AP {agreement:.1f}")
         save_onnx(graph, card, args.output)
     print(f"Wrote {args.output} ({args.output.stat().st_size / 1e6:.0f} MB)")
     return 0

@@ -1,34 +1,75 @@
 """An int8 version of an ONNX export."""
 
 import logging
-import re
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import onnx
 from onnxruntime import quantization
+from PIL import Image, ImageOps
 
 from ..data.images import read_image, resize_shortest_edge
-from ..data.records import Pixels
+from ..data.records import ImageDetections, ImageTruth, Pixels, Truth
 from ..data.sources import find_sources
 from ..errors import CrowdpedError
-from ..weights.card import ModelCard
+from ..evaluation.curves import Ranking
+from ..evaluation.protocols import match_dataset
+from ..inference.detector import Detector
+from ..inference.onnx_backend import OnnxBackend
+from ..inference.onnx_split import OUTPUT_LAYERS
+from ..inference.people import People
+from ..weights.card import METADATA_KEY, ModelCard
 
-# The layers that give scores and boxes are tiny, and the only ones where a rounding step shows in the result.
-_OUTPUT_LAYERS = re.compile(
-    r"/(cls_score|bbox_pred|visible_pred|objectness_logits|anchor_deltas|output|rescorer)(_\d+)?/"
-)
+_LEAST_PEOPLE, _LEAST_AGREEMENT = 10, 97.0  # for the comparison with the original, and its AP
 
 
-def calibration_images(inputs: Sequence[str], count: int, card: ModelCard) -> Iterator[Pixels]:
-    """Up to ``count`` images, spread evenly over the inputs and resized as the model will get them."""
+def checked_int8(
+    graph: onnx.ModelProto, card: ModelCard, inputs: Sequence[str], count: int
+) -> tuple[onnx.ModelProto, ModelCard, float]:
+    """Calibrated on ``count`` of the inputs, and refused unless it finds what the original does in those between.
+
+    The card loses its scores, which were the original's. The figure is the AP against the original's detections.
+    """
     paths = [str(source.origin) for source in find_sources(inputs) if not source.is_video]
     if not paths:
         raise CrowdpedError("Calibration needs images, not video.")
-    chosen = np.linspace(0, len(paths) - 1, min(count, len(paths))).round().astype(int)
-    return (resize_shortest_edge(read_image(paths[index]), card.min_size, card.max_size) for index in chosen)
+    chosen = np.linspace(0, len(paths) - 1, min(2 * count, len(paths))).round().astype(int)
+    images = [resize_shortest_edge(read_image(paths[index]), card.min_size, card.max_size) for index in chosen]
+    calibration, unseen = (images[::2], images[1::2]) if len(images) > count else (images, images)
+    # Ranges measured on dim or flat pictures hold for those alone, which a comparison on them would never show.
+    unseen = [*unseen, *(np.asarray(ImageOps.equalize(Image.fromarray(image))) for image in unseen[::2])]
+
+    original = _detector(graph, card)
+    truth = [_as_truth(people, original.score_threshold) for people in original(unseen, score_threshold=0)]
+    if (people := sum(int((~image.ignore).sum()) for image in truth)) < _LEAST_PEOPLE:
+        raise CrowdpedError(
+            f"The model finds only {people} people in the calibration images, too few to calibrate or check an int8 "
+            "export. Give pictures like those that it will see."
+        )
+    small = quantize(graph, calibration)
+    found = [ImageDetections("", p.boxes, p.scores) for p in _detector(small, card)(unseen, score_threshold=0)]
+    curve = Ranking(match_dataset(Truth(truth, "odgt"), found, "crowdhuman")).curve()
+    agreement = 100 * float(np.diff(curve.recall, prepend=0) @ curve.precision)
+    if agreement < _LEAST_AGREEMENT:
+        raise CrowdpedError(
+            f"The int8 model agrees with the original to AP {agreement:.1f} only, and {_LEAST_AGREEMENT:g} is needed. "
+            "Calibrate on well-lit pictures with people, like those that it will see, or export without --int8."
+        )
+    return small, replace(card, scores={}), agreement
+
+
+def _detector(graph: onnx.ModelProto, card: ModelCard) -> Detector:
+    onnx.helper.set_model_props(graph, {METADATA_KEY: card.to_json()})
+    return Detector(OnnxBackend(graph.SerializeToString(), "the export", "cpu", fp32=True), tiles="off")
+
+
+def _as_truth(people: People, threshold: float) -> ImageTruth:
+    """A detection just under the threshold may as well come out just over it."""
+    near = people[people.scores > 0.8 * threshold]
+    return ImageTruth("", "", near.size, near.boxes, None, near.scores <= threshold)
 
 
 class _Calibration(quantization.CalibrationDataReader):
@@ -44,7 +85,7 @@ def _heavy_nodes(graph: onnx.GraphProto) -> list[str]:
     from_layers: set[str] = set()
     names = []
     for node in graph.node:
-        is_layer = node.op_type in ("Conv", "Gemm") and not _OUTPUT_LAYERS.search(node.name)
+        is_layer = node.op_type in ("Conv", "Gemm") and not OUTPUT_LAYERS.search(node.name)
         joins = node.op_type in ("Relu", "MaxPool", "Resize") and node.input[0] in from_layers
         if is_layer or joins or (node.op_type == "Add" and from_layers.issuperset(node.input)):
             from_layers.update(node.output)

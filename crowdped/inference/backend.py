@@ -19,6 +19,7 @@ class Backend(ABC):
     card: ModelCard
     batch_size = 1
     crowd = 25.0  # the small people in a view that make tiles worth five times the work
+    most_zoom = 1.0  # an image that is already enlarged this much has nothing more to show
 
     @abstractmethod
     def __call__(self, images: Sequence[Pixels]) -> list[Fields]:
@@ -51,13 +52,13 @@ def load_backend(
         require("onnx", "onnxruntime")
         from .onnx_backend import OnnxBackend
 
-        return OnnxBackend(path, device)
+        return OnnxBackend(path.read_bytes(), path, device, fp32)
     require("detectron2")
     from v2f import CropFEN
 
-    from .model_files import load_model
+    from ..config.trained import read_model
 
-    model, card = load_model(path)
+    model, card = read_model(path, config)
     if isinstance(model, CropFEN):
         _refuse(name, part_scores=part_scores)
         require("transformers")

@@ -115,7 +115,8 @@ class Detector:
             for number, view in zip(numbers, seen, strict=True):
                 views[number].append(view)
                 force = self.tiles == "on" and closeness == 0
-                wanted += [(number, each) for each in closer_windows(view, self.card, self.backend.crowd, force)]
+                if force or view.scale < (1 if closeness else self.backend.most_zoom):
+                    wanted += [(number, each) for each in closer_windows(view, self.card, self.backend.crowd, force)]
         results = []
         for picture, image, seen in zip(pictures, images, views, strict=True):
             found = merge(seen, self.card) if len(seen) > 1 else seen[0].found

@@ -18,13 +18,16 @@ from ..data.images import resize_shortest_edge
 from ..data.mapper import image_tensor
 from ..data.records import Floats, Pixels
 from ..errors import CrowdpedError
+from ..evaluation.matching import overlaps
 from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
 from ..weights.card import ModelCard
 from .backend import GPU_BATCH_SIZE, Backend, Fields
 
 DEFAULT_DETECTOR, _DEFAULT_REVISION = "facebook/detr-resnet-50", "1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b"
-_LEAST_SCORE, _NMS_THRESHOLD = 0.02, 0.6
-_QUALITY_POWER = 0.25  # how much a doubtful full box lowers a score
+_LEAST_SCORE, _NMS_THRESHOLD = 0.01, 0.6
+_QUALITY_POWER = 0.15  # how much a doubtful full box lowers a score
+_NESTED, _NESTED_FACTOR = 0.85, 0.5  # the share of a visible box inside a stronger one, and what that leaves of a score
+_SAME_BODY = 0.75  # the IoU of two full boxes: someone behind another person seldom comes this close
 _MOST_FEN_PIXELS = 2560  # along the longer side, which bounds the memory that a large photo takes
 
 
@@ -69,7 +72,7 @@ class _InSixteenBits(nn.Module):
 
 
 class HubBackend(Backend):
-    crowd = 5.0  # it is slow anyway, and DETR sees small people poorly
+    crowd, most_zoom = 2.0, 1.5  # DETR sees small people poorly, and finds at most 100 things in a view
 
     def __init__(self, fen: nn.Module, card: ModelCard, name: str | None, device: str | None, fp32: bool) -> None:
         name, self.device = name or DEFAULT_DETECTOR, checked_device(device or default_device())
@@ -113,9 +116,12 @@ class HubBackend(Backend):
         visible, scores = torch.from_numpy(found["boxes"]), torch.from_numpy(found["scores"])
         keep = nms(visible, scores, _NMS_THRESHOLD)
         keep = keep[scores[keep] > max(threshold, _LEAST_SCORE)].numpy()  # no score rises from here on
-        full, quality = self._estimate(image, found["boxes"][keep])
-        scores = found["scores"][keep] * quality**_QUALITY_POWER
-        return {"boxes": full, "visible_boxes": found["boxes"][keep], "scores": scores}
+        seen = found["boxes"][keep]
+        full, quality = self._estimate(image, seen)
+        # A torso inside someone's box survives NMS. That it completes to the same body gives it away.
+        repeats = (overlaps(seen, seen, over_union=False) > _NESTED) & (overlaps(full, full) > _SAME_BODY)
+        doubt = quality**_QUALITY_POWER * np.where(np.tril(repeats, -1).any(axis=1), np.float32(_NESTED_FACTOR), 1)
+        return {"boxes": full, "visible_boxes": seen, "scores": found["scores"][keep] * doubt}
 
     def complete(self, image: Pixels, visible: Floats, card: ModelCard) -> Fields:
         return {"boxes": self._estimate(image, visible)[0]}

@@ -1,35 +1,82 @@
 """Runs an ONNX export, with neither torch nor Detectron2."""
 
+import os
 from collections.abc import Sequence
-from pathlib import Path
+from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
+import onnx
 import onnxruntime
 
 from ..data.records import Pixels
 from ..errors import CrowdpedError
 from ..weights.card import METADATA_KEY, ModelCard
+from ..weights.damage import check_weights
 from .backend import Backend, Fields
+from .onnx_split import split_after_convolutions
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
 
+def _providers(device: str | None) -> list[Any]:
+    has_cuda = _CUDA in onnxruntime.get_available_providers()
+    kind, _, index = (device or ("cuda" if has_cuda else "cpu")).partition(":")
+    if kind != "cpu" and not (kind == "cuda" and has_cuda):
+        raise CrowdpedError(f"This ONNX Runtime cannot use the device {device}. For CUDA, install onnxruntime-gpu.")
+    return [_CPU] if kind == "cpu" else [(_CUDA, {"device_id": int(index or 0)}), _CPU]
+
+
+def _threads() -> int:
+    """As torch does, follow OMP_NUM_THREADS. Both runtimes take 0 for their own choice."""
+    setting = os.environ.get("OMP_NUM_THREADS", "")
+    return int(setting) if setting.isdecimal() else 0
+
+
+def _openvino_with_bf16() -> Any:
+    """ONNX Runtime has no bf16 convolutions for a CPU, and they are twice as fast. None if there are none here."""
+    if find_spec("openvino") is None:
+        return None
+    import openvino
+
+    core = openvino.Core()
+    return core if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else None
+
+
 class OnnxBackend(Backend):
-    def __init__(self, path: Path, device: str | None = None) -> None:
-        has_cuda = _CUDA in onnxruntime.get_available_providers()
-        kind, _, index = (device or ("cuda" if has_cuda else "cpu")).partition(":")
-        if kind != "cpu" and not (kind == "cuda" and has_cuda):
-            raise CrowdpedError(f"This ONNX Runtime cannot use the device {device}. For CUDA, install onnxruntime-gpu.")
-        providers = [_CPU] if kind == "cpu" else [(_CUDA, {"device_id": int(index or 0)}), _CPU]
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 3
+    def __init__(self, content: bytes, source: object, device: str | None = None, fp32: bool = False) -> None:
+        providers, options = _providers(device), onnxruntime.SessionOptions()
+        options.log_severity_level, options.intra_op_num_threads = 3, _threads()
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # or it holds the cores between calls
+        self._convolutions = None
         try:
-            self.session = onnxruntime.InferenceSession(path.read_bytes(), options, providers=providers)
-        except Exception as error:  # ONNX Runtime's have no common base
-            raise CrowdpedError(f"Cannot load {path}: {error}") from None
-        self.card = ModelCard.from_json(self.session.get_modelmeta().custom_metadata_map.get(METADATA_KEY), path)
-        self._names = [output.name for output in self.session.get_outputs()]
+            model = onnx.load_from_string(content)
+            check_weights({each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}, source)
+            core = _openvino_with_bf16() if providers == [_CPU] and not fp32 else None
+            if core and (parts := split_after_convolutions(model)):
+                settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": _threads()}
+                self._convolutions = core.compile_model(core.read_model(parts[0]), "CPU", settings)
+                self._maps = [each.name for each in onnx.load_from_string(parts[0]).graph.output]
+                content = parts[1]
+            self.session = onnxruntime.InferenceSession(content, options, providers=providers)
+        except CrowdpedError:
+            raise
+        except Exception as error:  # those of the three libraries have no common base
+            raise CrowdpedError(f"Cannot load {source}: {error}") from None
+        if providers != [_CPU] and _CUDA not in self.session.get_providers() and device:
+            raise CrowdpedError(f"ONNX Runtime could not start {device}. Check its CUDA and cuDNN libraries.")
+        self.card = ModelCard.from_json({p.key: p.value for p in model.metadata_props}.get(METADATA_KEY), source)
+        self._inputs = [each.name for each in self.session.get_inputs()]
+        self._outputs = [each.name for each in self.session.get_outputs()]
 
     def __call__(self, images: Sequence[Pixels]) -> list[Fields]:
-        outputs = (self.session.run(None, {"image": np.ascontiguousarray(image)}) for image in images)
-        return [dict(zip(self._names, values, strict=True)) for values in outputs]
+        return [self._run(np.ascontiguousarray(image)) for image in images]
+
+    def _run(self, image: Pixels) -> Fields:
+        values = {"image": image}
+        if self._convolutions is not None:
+            # A request of its own, so that several threads may share a detector.
+            maps = self._convolutions.create_infer_request().infer([image], share_outputs=True)
+            values |= zip(self._maps, maps.values(), strict=True)
+        found = self.session.run(None, {name: values[name] for name in self._inputs})
+        return dict(zip(self._outputs, found, strict=True))

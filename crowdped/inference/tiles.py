@@ -47,11 +47,9 @@ def _spans(start: int, end: int, length: int, overlap: float) -> list[tuple[int,
 
 
 def closer_windows(view: View, card: ModelCard, crowd: float, force: bool = False) -> list[Window]:
-    """The tiles of a strip; or the quarters of a view that shrank its pixels and holds a ``crowd`` of small people."""
+    """The tiles of a strip; or the quarters of a view with a ``crowd`` of small people, or ten times as many of any size."""
     x1, y1, x2, y2 = view.window
     sides = np.array([x2 - x1, y2 - y1])
-    if view.scale >= 1 and not force:
-        return []
     # No tile is enlarged much, or a thin image would need hundreds.
     longest = max(sides.min(), card.min_size / 2) * card.max_size / max(card.min_size, 1)
     if card.min_size and sides.max() > _STRIP * longest:
@@ -59,7 +57,8 @@ def closer_windows(view: View, card: ModelCard, crowd: float, force: bool = Fals
     else:
         small = np.sqrt(area(view.seen)) * view.scale < _SMALL * card.min_size
         expected = view.found["scores"][small].sum()  # the weak count too: small people are what a view sees poorly
-        if not force and expected < (min(crowd, _FEW) if view.scale * _FAR_TOO_LARGE < 1 else crowd):
+        needed = min(crowd, _FEW) if view.scale * _FAR_TOO_LARGE < 1 else crowd
+        if not force and expected < needed and view.found["scores"].sum() < 10 * crowd:
             return []
         lengths, overlap = np.ceil(_QUARTER * sides).astype(int), np.zeros(2)
     columns, rows = _spans(x1, x2, int(lengths[0]), overlap[0]), _spans(y1, y2, int(lengths[1]), overlap[1])
