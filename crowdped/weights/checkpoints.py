@@ -4,6 +4,7 @@ import json
 import logging
 import pickle
 import re
+import zipfile
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,10 @@ BEST, FINAL, CONFIG = "model_best.pth", "model_final.pth", "config.yaml"
 def read_checkpoint(path: Path) -> dict[str, Any]:
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)
+        if zipfile.is_zipfile(path):  # torch writes checksums, but does not read them
+            with zipfile.ZipFile(path) as archive:
+                if damaged := archive.testzip():
+                    raise ValueError(f"it is damaged in {damaged}")
     except pickle.UnpicklingError:
         raise CrowdpedError(
             f"{path} is not a plain checkpoint: it is damaged, or holds Python objects, which could run code."

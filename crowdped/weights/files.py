@@ -16,6 +16,7 @@ from ..errors import CrowdpedError
 from ..shipped import ready_model
 from .card import METADATA_KEY, ModelCard
 from .checkpoints import RunFolder, read_checkpoint
+from .damage import check_weights
 
 State = dict[str, Tensor]
 
@@ -53,6 +54,7 @@ def read_weights(source: str | PathLike[str]) -> StoredWeights:
         state = {name.removeprefix("module."): torch.as_tensor(value) for name, value in content["model"].items()}
     except (AttributeError, TypeError, ValueError, RuntimeError):
         raise CrowdpedError(f'{path} holds no weights, either at the top or under "model".') from None
+    check_weights(state, path)
     card = ModelCard.from_json(content[METADATA_KEY], path) if METADATA_KEY in content else None
     return StoredWeights(path, state, card, content.get("iteration"))
 

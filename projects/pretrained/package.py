@@ -1,0 +1,46 @@
+"""Write a run as a ready model: in 16 bits, and with a threshold chosen on real photos."""
+
+import argparse
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from crowdped import Detector
+from crowdped.config.trained import read_model
+from crowdped.data.catalog import load_dataset
+from crowdped.data.records import ImageDetections
+from crowdped.evaluation.curves import Ranking
+from crowdped.evaluation.matching import IGNORED
+from crowdped.evaluation.protocols import match_dataset, score
+from crowdped.export.tensor_file import export_safetensors
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help="of configs/pretrained/fast.yaml or fen.yaml")
+    parser.add_argument("photos", metavar="COCO_JSON", help="that it was not trained on")
+    parser.add_argument("--output", type=Path, required=True, metavar="FILE")
+    args = parser.parse_args()
+
+    model, card = read_model(args.run)
+    export_safetensors(model.half(), card, args.output)
+    detector, dataset = Detector.load(args.output, score_threshold=0), load_dataset(args.photos, boxes="visible")
+    truth, found = dataset.truth(), []
+    for image in truth.images:
+        people = detector(image.file_name)
+        found.append(ImageDetections(image.id, people.boxes, people.scores, people.visible_boxes, people.size))
+
+    matched = match_dataset(truth, found, "crowdhuman", visible=True)
+    curve = Ranking(matched).curve()
+    ranked = np.sort(np.concatenate([image.scores[image.outcome != IGNORED] for image in matched]))[::-1]
+    best_f1 = np.argmax(curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-9))
+    threshold, scores = round(float(ranked[best_f1]), 2), score(truth, found, visible=True).metrics
+    export_safetensors(model, replace(card, scores=scores, score_threshold=threshold), args.output)
+    print(f"{args.output}: threshold {threshold}, visible boxes {scores}")
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
