@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from detectron2.engine import DefaultPredictor
-from helpers import crowdped, python
+from helpers import crowdped, python, saved_weights
 from PIL import ExifTags, Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -140,8 +140,8 @@ def test_exports_give_the_checkpoints_results(name, trained, photo, tmp_path):
 
 @pytest.mark.parametrize("name", FAMILIES)
 def test_finding_nobody_works_in_torch_and_in_onnx(name, trained, photo, tmp_path):
-    from crowdped.export.onnx_graph import save_onnx, trace
     from crowdped.config.trained import read_model
+    from crowdped.export.onnx_graph import save_onnx, trace
     from crowdped.inference.torch_backend import TorchBackend
 
     model, card = read_model(trained(name))
@@ -198,3 +198,23 @@ def test_what_is_not_a_model_gets_a_message(name, tmp_path):
         (tmp_path / name).write_text("not a model")
     with pytest.raises(CrowdpedError, match=name):
         Detector.load(tmp_path / name)
+
+
+@pytest.mark.parametrize("suffix", ["pth", "safetensors", "onnx"])
+def test_damaged_weights_are_refused(suffix, trained, tmp_path):
+    path = tmp_path / f"m.{suffix}"
+    if suffix == "pth":
+        path.write_bytes((trained("gbs") / "model_best.pth").read_bytes())
+    else:
+        assert crowdped("export", trained("gbs"), "--output", path) == 0
+    content = path.read_bytes()
+    weights = saved_weights(trained("gbs") / "model_best.pth")["head.cls_subnet.0.bias"].numpy().tobytes()
+    for wrong in (np.nan, 1e30):
+        path.write_bytes(content.replace(weights, np.float32(wrong).tobytes() + weights[4:]))
+        with pytest.raises(CrowdpedError, match="damaged"):
+            Detector.load(path)
+
+
+def test_a_one_box_model_cannot_complete(trained, photo):
+    with pytest.raises(CrowdpedError, match="needs a FEN"):
+        Detector.load(trained("gbs")).complete(photo, [[5, 5, 50, 50]])

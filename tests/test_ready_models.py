@@ -6,8 +6,10 @@ import torch
 import transformers
 from detectron2.structures import Boxes
 from helpers import crowdped, sample
+from matplotlib.cbook import get_sample_data
 from PIL import Image
 from safetensors.torch import load_file
+from torchvision.ops import box_iou
 
 from crowdped import CrowdpedError, Detector
 from crowdped.config import load_experiment
@@ -43,9 +45,13 @@ def scene():
     return pixels, full, visible
 
 
-def iou(a, b):
-    from torchvision.ops import box_iou
+@pytest.fixture(scope="module")
+def portrait():
+    """The photo that comes with Matplotlib."""
+    return np.asarray(Image.open(get_sample_data("grace_hopper.jpg", asfileobj=False)).resize((256, 300)))
 
+
+def iou(a, b):
     return box_iou(torch.tensor(a).float(), torch.tensor(b).float()).numpy()
 
 
@@ -61,25 +67,37 @@ def test_complete_leaves_the_seen_alone_and_extends_the_hidden(name, scene, requ
 
 
 @pytest.mark.parametrize("name", ["fast", "accurate"])
-def test_the_ready_models_find_both_figures(name, scene, request):
-    people = request.getfixturevalue(name)(scene[0], score_threshold=0)[:2]
-    assert (iou(people.boxes, scene[1]).max(axis=0) > 0.55).all()
+def test_a_portrait_has_one_person_who_goes_on_below_the_frame(name, portrait, request):
+    detector = request.getfixturevalue(name)
+    people = detector(portrait)
+    assert len(people) == 1 and iou(people.visible_boxes, [[0, 12, 256, 300]]) > 0.7 and people.boxes[0, 3] > 400
+    assert len(detector(draw_street((480, 320), np.random.default_rng(0)))) == 0
 
 
 @pytest.mark.parametrize(
     "boxes, scores",
-    [([[50, 50, 20, 80]], None), ([[0.1, 0.1, 0.5, 0.9]], None), ([[1, 2, 3]], None), ([[9, 9, np.nan, 20]], None)]
-    + [([[9, 9, 20, 20]], [0.1, 0.2]), ([[900, 9, 920, 20]], None), ("boxes", None)],
+    [
+        ([[50, 50, 20, 80]], None),
+        ([[0.1, 0.1, 0.5, 0.9]], None),
+        ([[1, 2, 3]], None),
+        ([[9, 9, np.nan, 20]], None),
+        ([[9, 9, 20, 20]], [0.1, 0.2]),
+        ([[900, 9, 920, 20]], None),
+        ("boxes", None),
+    ],
 )
 def test_complete_refuses_what_are_not_corners_in_pixels(boxes, scores, fast, scene):
     with pytest.raises(CrowdpedError):
         fast.complete(scene[0], boxes, scores)
 
 
-def test_the_files_are_small_scored_and_of_their_recipes():
+def test_the_files_are_small_and_of_their_recipes():
     assert sum(ready_model(name).stat().st_size for name in READY_MODELS) < 40e6
     for name, recipe in (("fast", "fast"), ("accurate", "fen")):
-        stored, built = load_file(ready_model(f"pretrained/{name}")), load_experiment(f"pretrained/{recipe}").build_model()
+        stored, built = (
+            load_file(ready_model(f"pretrained/{name}")),
+            load_experiment(f"pretrained/{recipe}").build_model(),
+        )
         assert {k: v.shape for k, v in stored.items()} == {k: v.shape for k, v in built.state_dict().items()}
 
 
@@ -92,14 +110,14 @@ def test_fast_needs_no_download_and_exports(scene, fast, tmp_path, monkeypatch):
         assert (iou(people.boxes, expected.boxes).max(axis=0) > 0.95).all()
 
 
-def test_the_default_detector_gives_what_transformers_own_pipeline_does(accurate, scene):
+def test_the_default_detector_gives_what_transformers_own_pipeline_does(accurate, portrait):
     model, processor = hub_backend._download(hub_backend.DEFAULT_DETECTOR)
     with torch.no_grad():
-        output = model(**processor(Image.fromarray(scene[0]), do_resize=False, return_tensors="pt"))
-    theirs = processor.post_process_object_detection(output, 0.5, [scene[0].shape[:2]])[0]
+        output = model(**processor(Image.fromarray(portrait), do_resize=False, return_tensors="pt"))
+    theirs = processor.post_process_object_detection(output, 0.5, [portrait.shape[:2]])[0]
     boxes = theirs["boxes"][theirs["labels"] == model.config.label2id["person"]].numpy()
-    ours = accurate.backend([scene[0]])[0]
-    assert len(boxes) >= 2 and (iou(ours["boxes"][ours["scores"] > 0.4], boxes).max(axis=0) > 0.9).all()
+    ours = accurate.backend([portrait])[0]
+    assert len(boxes) == 1 and (iou(ours["boxes"][ours["scores"] > 0.4], boxes).max(axis=0) > 0.98).all()
 
 
 @pytest.mark.parametrize("family", ["RTDetr", "DFine"])
@@ -146,7 +164,10 @@ def test_a_detector_that_cannot_be_had_or_brings_code_gets_a_message(tmp_path):
 
 
 def test_crop_geometry():
-    visible, full = torch.tensor([[10.0, 10, 30, 30], [0, 0, 2, 100]]), torch.tensor([[10.0, 10, 35, 90], [-9, 0, 2, 100]])
+    visible, full = (
+        torch.tensor([[10.0, 10, 30, 30], [0, 0, 2, 100]]),
+        torch.tensor([[10.0, 10, 35, 90], [-9, 0, 2, 100]]),
+    )
     assert windows(visible).tolist() == [[2, 5, 38, 35], [-24, -25, 26, 125]]
     torch.testing.assert_close(encode(visible, full)[0], torch.tensor([0, 0, 0.5, 6]).asinh())
     torch.testing.assert_close(decode(visible, encode(visible, full)), full)
@@ -154,7 +175,9 @@ def test_crop_geometry():
 
 def test_the_crop_fen_learns_the_full_box():
     torch.manual_seed(0)
-    model = load_experiment("pretrained/fen", ["MODEL.V2F.CROP_FEN.SIZE", "32", "MODEL.TIMM.NAME", "test_convnext"]).build_model()
+    model = load_experiment(
+        "pretrained/fen", ["MODEL.V2F.CROP_FEN.SIZE", "32", "MODEL.TIMM.NAME", "test_convnext"]
+    ).build_model()
     batch = [sample([[20, 10, 50, 90], [70, 20, 100, 80]], [[20, 10, 50, 40], [70, 20, 100, 80]]), sample()]
     optimizer = torch.optim.Adam([each for each in model.parameters() if each.requires_grad], 1e-3)
     for _ in range(60):

@@ -47,7 +47,7 @@ def _spans(start: int, end: int, length: int, overlap: float) -> list[tuple[int,
 
 
 def closer_windows(view: View, card: ModelCard, crowd: float, force: bool = False) -> list[Window]:
-    """The tiles of a strip; or the quarters of a view with a ``crowd`` of small people, or ten times as many of any size."""
+    """The tiles of a strip; or the quarters of a view with a ``crowd`` of small people, or ten crowds of any."""
     x1, y1, x2, y2 = view.window
     sides = np.array([x2 - x1, y2 - y1])
     # No tile is enlarged much, or a thin image would need hundreds.
@@ -86,7 +86,9 @@ def merge(views: list[View], card: ModelCard) -> Fields:
         return np.clip(area(boxes) * (view.scale / (_WELL_SEEN * max(card.min_size, 1))) ** 2, 1e-6, 1)
 
     image = views[0].window
-    best = {name: values[:0] for name, values in views[0].found.items()}  # boxes are averaged, the rest is the best vote's
+    best = {
+        name: values[:0] for name, values in views[0].found.items()
+    }  # boxes are averaged, the rest is the best vote's
     strongest, total, voters = np.zeros(0), np.zeros(0), []
     for view in views:
         keep = _uncut(view.seen, view.window, image)

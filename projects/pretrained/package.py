@@ -28,8 +28,8 @@ def main() -> int:
     export_safetensors(model.half(), card, args.output)
     detector, dataset = Detector.load(args.output, score_threshold=0), load_dataset(args.photos, boxes="visible")
     truth, found = dataset.truth(), []
-    for image in truth.images:
-        people = detector(image.file_name)
+    for image, record in zip(truth.images, dataset.records, strict=True):
+        people = detector(record["file_name"])
         found.append(ImageDetections(image.id, people.boxes, people.scores, people.visible_boxes, people.size))
 
     matched = match_dataset(truth, found, "crowdhuman", visible=True)
