@@ -86,9 +86,8 @@ def merge(views: list[View], card: ModelCard) -> Fields:
         return np.clip(area(boxes) * (view.scale / (_WELL_SEEN * max(card.min_size, 1))) ** 2, 1e-6, 1)
 
     image = views[0].window
-    best = {
-        name: values[:0] for name, values in views[0].found.items()
-    }  # boxes are averaged, the rest is the best vote's
+    # Boxes are averaged. The other fields are those of the strongest vote.
+    best = {name: values[:0] for name, values in views[0].found.items()}
     strongest, total, voters = np.zeros(0), np.zeros(0), []
     for view in views:
         keep = _uncut(view.seen, view.window, image)
