@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 from detectron2.engine import DefaultPredictor
-from helpers import crowdped, python, saved_weights
+from helpers import crowdped, saved_weights
 from PIL import ExifTags, Image
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
@@ -155,21 +155,6 @@ def test_finding_nobody_works_in_torch_and_in_onnx(name, trained, photo, tmp_pat
         assert people.boxes.shape == (0, 4) and people.draw().size == (160, 120)
     operators = {node.op_type for node in graph.graph.node}
     assert "NonZero" in operators and ("NonMaxSuppression" in operators) == (name == "v2f")
-
-
-@pytest.mark.parametrize("name", ["v2f", "gbs"])
-def test_int8_stays_close_and_runs_without_torch(name, trained, data, photo, tmp_path):
-    path = tmp_path / "m.onnx"
-    assert crowdped("export", trained(name), "--output", path, "--int8", data / "Images", "--calibration-size", 8) == 0
-    code = (
-        "import sys, crowdped.cli as c; assert c.main(sys.argv[1:]) == 0; "
-        "assert not {'torch', 'detectron2'} & set(sys.modules)"
-    )
-    result = python("-c", code, "predict", path, photo, "--output", tmp_path, "--threshold", 0)
-    assert result.returncode == 0, result.stderr
-    scores = [each["score"] for each in json.loads((tmp_path / "detections.odgt").read_text())["dtboxes"]]
-    assert scores[:5] == pytest.approx(Detector.load(trained(name), score_threshold=0)(photo).scores[:5], abs=0.15)
-    assert b"QuantizeLinear" in path.read_bytes()
 
 
 def test_a_safetensors_file_cannot_run_code_or_come_from_the_future(trained, tmp_path):

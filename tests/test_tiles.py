@@ -1,8 +1,10 @@
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
 from crowdped import CrowdpedError, Detector
+from crowdped.data.images import resize_shortest_edge
 from crowdped.inference.backend import Backend
 from crowdped.weights.card import ModelCard
 
@@ -88,3 +90,11 @@ def test_the_size_scales_both_sides_and_bad_settings_are_refused():
     for wrong in ({"size": 0}, {"size": 10**6}, {"tiles": "yes"}, {"score_threshold": 50}, {"score_threshold": np.nan}):
         with pytest.raises(CrowdpedError):
             Detector(backend, **wrong)
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (4001, 2999), (1501, 7)])
+def test_halving_looks_like_pillows_resize(size):
+    x, y = np.meshgrid(np.linspace(0, 20, size[0]), np.linspace(0, 20 * size[1] / size[0], size[1]))
+    waves = np.repeat((128 + 100 * np.sin(x) * np.cos(y))[..., None], 3, axis=2).astype(np.uint8)
+    ours = resize_shortest_edge(waves, 416, 736)
+    assert np.abs(ours - np.asarray(Image.fromarray(waves).resize(ours.shape[1::-1], Image.BILINEAR), int)).max() <= 2

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from ..weights.card import METADATA_KEY, ModelCard
 from ..weights.damage import check_weights
 from .backend import Backend, Fields
 from .onnx_split import split_after_convolutions
+from .openvino_part import OpenVinoPart, has_bf16
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 
@@ -33,16 +33,6 @@ def _threads() -> int:
     return int(setting) if setting.isdecimal() else 0
 
 
-def _openvino_with_bf16() -> Any:
-    """ONNX Runtime has no bf16 convolutions for a CPU, and they are twice as fast. None if there are none here."""
-    if find_spec("openvino") is None:
-        return None
-    import openvino
-
-    core = openvino.Core()
-    return core if "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES") else None
-
-
 class OnnxBackend(Backend):
     def __init__(self, content: bytes, source: object, device: str | None = None, fp32: bool = False) -> None:
         providers, options = _providers(device), onnxruntime.SessionOptions()
@@ -52,12 +42,8 @@ class OnnxBackend(Backend):
         try:
             model = onnx.load_from_string(content)
             check_weights({each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}, source)
-            core = _openvino_with_bf16() if providers == [_CPU] and not fp32 else None
-            if core and (parts := split_after_convolutions(model)):
-                settings = {"INFERENCE_PRECISION_HINT": "bf16", "INFERENCE_NUM_THREADS": _threads()}
-                self._convolutions = core.compile_model(core.read_model(parts[0]), "CPU", settings)
-                self._maps = [each.name for each in onnx.load_from_string(parts[0]).graph.output]
-                content = parts[1]
+            if providers == [_CPU] and not fp32 and has_bf16() and (parts := split_after_convolutions(model)):
+                self._convolutions, content = OpenVinoPart(parts[0], _threads()), parts[1].SerializeToString()
             self.session = onnxruntime.InferenceSession(content, options, providers=providers)
         except CrowdpedError:
             raise
@@ -73,10 +59,6 @@ class OnnxBackend(Backend):
         return [self._run(np.ascontiguousarray(image)) for image in images]
 
     def _run(self, image: Pixels) -> Fields:
-        values = {"image": image}
-        if self._convolutions is not None:
-            # A request of its own, so that several threads may share a detector.
-            maps = self._convolutions.create_infer_request().infer([image], share_outputs=True)
-            values |= zip(self._maps, maps.values(), strict=True)
+        values = {"image": image, **(self._convolutions(image) if self._convolutions else {})}
         found = self.session.run(None, {name: values[name] for name in self._inputs})
         return dict(zip(self._outputs, found, strict=True))

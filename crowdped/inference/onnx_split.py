@@ -27,15 +27,17 @@ def _needed_for(graph: onnx.GraphProto, outputs: Collection[str], given: Collect
     return nodes[::-1]
 
 
-def _part(model: onnx.ModelProto, given: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]) -> bytes:
+def _part(
+    model: onnx.ModelProto, given: list[onnx.ValueInfoProto], outputs: list[onnx.ValueInfoProto]
+) -> onnx.ModelProto:
     nodes = _needed_for(model.graph, [each.name for each in outputs], {each.name for each in given})
     read = set().union(*map(_reads, nodes))
     inputs = [each for each in (*model.graph.input, *given) if each.name in read]
     graph = helper.make_graph(nodes, "part", inputs, outputs, [w for w in model.graph.initializer if w.name in read])
-    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version).SerializeToString()
+    return helper.make_model(graph, opset_imports=model.opset_import, ir_version=model.ir_version)
 
 
-def split_after_convolutions(model: onnx.ModelProto) -> tuple[bytes, bytes] | None:
+def split_after_convolutions(model: onnx.ModelProto) -> tuple[onnx.ModelProto, onnx.ModelProto] | None:
     """The second part takes the outputs of the first, and the image. None for an int8 graph, which is fast whole."""
     late, convolved, last = set[str](), set[str](), []
     for node in model.graph.node:
