@@ -52,6 +52,29 @@ TINY = {
     "SEED": 0,
 }
 
+# Lines that cut lazy/v2f_R50 down to the ResNet's stem, four channels wide.
+NARROW_LAZY_V2F = """
+_detector = model.detector
+_detector.backbone.bottom_up.stem.update(out_channels=4, norm="BN")
+_detector.backbone.bottom_up.stages.update(depth=18)
+del _detector.backbone.bottom_up.stages.stride_in_1x1
+_detector.backbone.bottom_up.update(out_features=["stem"], freeze_at=0)
+_detector.backbone.update(in_features=["stem"], out_channels=4, top_block=None)
+_detector.proposal_generator.update(in_features=["p2"], pre_nms_topk=[100, 100], post_nms_topk=[20, 20])
+_detector.proposal_generator.head.in_channels = 4
+_detector.proposal_generator.anchor_generator.update(sizes=[[16]], strides=[4])
+model.fen.epm.dim = 8
+for _head in (_detector.roi_heads, model.fen):
+    _head.pooler.update(in_features=["p2"], strides=[4])
+    _head.box_head.input_shape.channels = 4
+    _head.box_head.fc_dims = [8]
+dataloader.train.augmentations.min_sizes = [64]
+dataloader.test.min_size = 64
+dataloader.num_workers = 0
+train.update(init_checkpoint="", device="cpu", seed=0)
+train.amp.enabled = False
+"""
+
 
 def words(overrides):
     return [str(word) for pair in overrides.items() for word in pair]

@@ -32,6 +32,7 @@ FAMILIES = [
     "best",
     "v2f_one_to_one",
 ]
+UNSAMPLED = ["retinanet", "poto", "gbs"]
 EVERYTHING_DETECTED = {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
 
 
@@ -40,8 +41,28 @@ def _experiment(name, data, folder):
     return tiny_experiment(f"mini/{name}", paths | EVERYTHING_DETECTED | {"TEST.DETECTIONS_PER_IMAGE": 100})
 
 
+def _update(name, batch):
+    """One step's change to each weight. These models draw no random samples, and frozen norms see no neighbours."""
+    experiment = tiny_experiment(f"mini/{name}", {"MODEL.RESNETS.NORM": "FrozenBN", "SOLVER.OPTIMIZER": "SGD"})
+    model = experiment.build_model()
+    for key, value in model.state_dict().items():  # or random weights would overflow
+        if key.endswith("conv3.norm.weight"):
+            value.fill_(0.1)
+    learner = Learner(experiment, model, torch.device("cpu"))
+    with EventStorage():
+        losses = learner.learn(batch)
+    momenta = [learner.optimizer.state[each]["momentum_buffer"].flatten() for each in model.parameters()]
+    return losses, torch.cat(momenta)
+
+
+def _uneven_images():
+    return [sample([[5 + 20 * n, 8, 30 + 20 * n, 80] for n in range(5)]), sample([[30, 10, 70, 90]], seed=1)]
+
+
 def _train_with_a_lonely_rank(data, folder):
     torch.set_num_threads(1)
+    updates = {name: _update(name, [_uneven_images()[comm.get_rank()]]) for name in UNSAMPLED}
+    torch.save(updates, folder / f"updates{comm.get_rank()}.pt")
     nobody, only_ignored = sample(seed=1), sample(ignore=[[-900, -900, 900, 900]], seed=2)
     for name in FAMILIES:
         experiment = _experiment(name, data, folder)
@@ -74,6 +95,15 @@ def test_a_rank_with_nobody_keeps_in_step_and_scores_equal_one_ranks(name, two_r
     assert Validator(experiment)(model) == scores
     results = [(each / name / "inference/annotation_val/detections.odgt").read_text() for each in (two_ranks, tmp_path)]
     assert results[0] == results[1] and results[0].count('"dtboxes": [{') == 7
+
+
+@pytest.mark.parametrize("name", UNSAMPLED)
+def test_two_ranks_give_the_update_of_one_with_the_doubled_batch(name, two_ranks):
+    losses, update = _update(name, _uneven_images())
+    for rank in range(2):
+        their_losses, their_update = torch.load(two_ranks / f"updates{rank}.pt")[name]
+        assert their_losses == pytest.approx(losses, rel=1e-4)
+        assert (their_update - update).norm() < 1e-3 * update.norm()
 
 
 def _fail_on_the_second_rank():

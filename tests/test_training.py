@@ -25,6 +25,8 @@ from crowdped.engine.validation import Validator
 from crowdped.weights.checkpoints import RunFolder
 
 METRICS = ["AP", "MR", "JI", "Recall", "RecallAtJI"]
+# A tiny R-CNN learns too slowly to find anybody in a few guesses, and scores of 0 would agree whatever went wrong.
+MANY_GUESSES = {"MODEL.RPN.POST_NMS_TOPK_TEST": 400, "MODEL.ROI_HEADS.NMS_THRESH_TEST": 0.8}
 
 
 @pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
@@ -43,7 +45,10 @@ def test_a_model_learns_to_find_the_people_in_one_image(name, storage):
 
 @pytest.mark.parametrize("name", ["v2f", "gbs", "best"])
 def test_training_reports_the_same_scores_everywhere(name, trained, data, tmp_path):
-    folder = trained(name)
+    folder, guesses = trained(name), {} if name == "gbs" else MANY_GUESSES
+    if guesses:
+        overrides, folder = guesses | {"MODEL.WEIGHTS": folder, "SOLVER.MAX_ITER": 1}, tmp_path / "run"
+        assert crowdped(*train_arguments(f"mini/{name}", data, folder, overrides)) == 0
     lines = read_lines(folder / "metrics.json")
     results = folder / "inference/annotation_val/detections.odgt"
     assert (
@@ -51,11 +56,12 @@ def test_training_reports_the_same_scores_everywhere(name, trained, data, tmp_pa
     )
     scores = json.loads((tmp_path / "s").read_text())
     assert scores == {metric: lines[-1][f"bbox/{metric}"] for metric in METRICS}
-    assert scores["AP"] > (1 if name == "gbs" else 0) and scores["Recall"] > 5  # the R-CNNs learn slowly at this size
+    assert scores["AP"] > (1 if name == "gbs" else 0) and scores["Recall"] > 20
     assert EventAccumulator(str(folder)).Reload().Scalars("bbox/AP")[-1].value == pytest.approx(scores["AP"])
     assert "RecallAtJI" in (folder / "log.txt").read_text()
 
-    assert crowdped(*train_arguments(f"mini/{name}", data, tmp_path, {"MODEL.WEIGHTS": folder}, ["--eval-only"])) == 0
+    overrides = guesses | {"MODEL.WEIGHTS": folder}
+    assert crowdped(*train_arguments(f"mini/{name}", data, tmp_path, overrides, ["--eval-only"])) == 0
     assert json.loads((tmp_path / "inference/annotation_val/scores.json").read_text())["bbox"] == scores
 
 
@@ -151,7 +157,7 @@ def test_coco_and_citypersons_truth_get_their_own_scores_and_result_file(name, t
     ]
     categories = [{"id": 1, "name": "dog"}, {"id": 3, "name": "pedestrian"}]
     truth = write_lines(tmp_path / "gt.json", [{"images": images, "annotations": people, "categories": categories}])
-    overrides = {"DATASETS.TRAIN": truth, "DATASETS.TEST": truth, "MODEL.WEIGHTS": trained("v2f")}
+    overrides = {"DATASETS.TRAIN": truth, "DATASETS.TEST": truth, "MODEL.WEIGHTS": trained("v2f")} | MANY_GUESSES
     assert crowdped(*train_arguments("mini/v2f", data, tmp_path / "run", overrides)) == 0
     results = tmp_path / "run/inference/gt/detections.json"
     assert crowdped("score", "--gt", truth, "--detections", results, "--json", tmp_path / "s") == 0

@@ -69,7 +69,7 @@ class LazyExperiment(Experiment):
         super().__init__(path)
         self.cfg = cfg
         self._is_saved = path is not None and path.suffix != ".py"
-        self._saved_max_iter = self._get("train.max_iter")
+        self._saved = self.values() if self._is_saved else {}
         self._origins = {word.split("=")[0]: Origin.FINAL for word in overrides}
         self._built: set[str] = set()
         for word in overrides:
@@ -180,8 +180,8 @@ class LazyExperiment(Experiment):
         return Origin.INHERITED if self._base.get(key, ABSENT) == plain(value, key.rpartition(".")[2]) else Origin.FILE
 
     def before(self, name: str) -> Any:
-        if name == "max_iter" and self._is_saved:
-            return self._saved_max_iter
+        if self._is_saved:
+            return self._saved.get(self.keys[name])
         if name == "max_iter" and not self.origin_of(name).is_own:
             return self.settings.max_iter
         steps = self.keys["lr_steps"]  # which name the shipped schedule, whatever else has changed
@@ -209,7 +209,7 @@ class LazyExperiment(Experiment):
             return None
         self._built.add(key)
         # Detectron2's optimisers get the model through their `params`.
-        for call in (node, node.get("params")) if isinstance(node, dict) else ():
+        for call in (node, node.get("params")) if isinstance(node, dict) else node:
             if isinstance(call, dict) and callable(target := _located(call.get("_target_"))):
                 call |= {name: offered[name] for name in signature(target).parameters if name in offered}
         try:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from detectron2.config import CfgNode
 from omegaconf import DictConfig
@@ -14,7 +14,7 @@ from .lazy_experiment import LazyExperiment, read_lazy_config
 from .yaml_experiment import YamlExperiment
 from .yaml_files import load_config
 
-AnyConfig = Experiment | CfgNode | DictConfig | str | PathLike[str]
+AnyConfig: TypeAlias = Experiment | CfgNode | DictConfig | str | PathLike[str]
 
 
 def _is_lazy(path: Path) -> bool:

@@ -35,7 +35,9 @@ def known_parts() -> dict[str, Callable[..., Any]]:
     extensions = imported_extensions()
     packages = tuple(f"{name}." for name in (*_MODEL_PACKAGES, *(module.__name__ for module in extensions)))
     classes = [*_subclasses(nn.Module), *(each for module in extensions for each in vars(module).values())]
-    found = [each for each in classes if isinstance(each, type) and f"{each.__module__}.".startswith(packages)]
+    found: list[Any] = [
+        each for each in classes if isinstance(each, type) and f"{each.__module__}.".startswith(packages)
+    ]
     # LazyCall names ShapeSpec so where it is a dataclass.
     return {target_name(part): part for part in (*found, *allowed)} | {"detectron2.layers.ShapeSpec": ShapeSpec}
 

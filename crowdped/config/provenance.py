@@ -63,7 +63,7 @@ class TrackedNode(CfgNode):
         node = cls()
         for key, value in dict.items(cfg):
             node[key] = cls.copy_of(value, ledger, f"{prefix}{key}.") if isinstance(value, CfgNode) else deepcopy(value)
-        vars(node).update(vars(cfg), ledger=ledger, prefix=prefix)
+        node.__dict__.update(cfg.__dict__, ledger=ledger, prefix=prefix)
         return node
 
     def __deepcopy__(self, _: object) -> "TrackedNode":

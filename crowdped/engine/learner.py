@@ -33,7 +33,7 @@ class Learner:
         self.optimizer = (build_optimizer or experiment.build_optimizer)(self.model)
         if comm.get_world_size() > 1:
             options = {"device_ids": None, "broadcast_buffers": False, "gradient_as_bucket_view": True}
-            self._parallel = create_ddp_model(self.model, **options | (self.settings.ddp or {}))
+            self._parallel = create_ddp_model(self.model, **options | dict(self.settings.ddp or {}))
         self.averaged = deepcopy(self.model).requires_grad_(False) if self.settings.ema_decay else None
         self.scaler = torch.amp.GradScaler(device.type, enabled=self.dtype == torch.float16)
         self.iter = 0

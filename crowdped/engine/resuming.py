@@ -17,10 +17,14 @@ from ..weights.checkpoints import CONFIG
 logger = logging.getLogger(__name__)
 
 # By the name of a setting, or by how a key starts.
-_RATE = ("lr", "lr_schedule", "lr_steps", "warmup_iters", "SOLVER.GAMMA", "SOLVER.WARMUP_", "lr_multiplier.")
-_RATE += ("optimizer.params.base_lr",)
-_TEST = ("test_sets", "test_images", "test_boxes", "min_size_test", "max_size_test", "dataloader.test.")
-_TEST += ("dataloader.evaluator",)
+_RATE = (
+    *("lr", "lr_schedule", "lr_steps", "warmup_iters"),
+    *("SOLVER.GAMMA", "SOLVER.WARMUP_", "lr_multiplier.", "optimizer.params.base_lr"),
+)
+_TEST = (
+    *("test_sets", "test_images", "test_boxes", "min_size_test", "max_size_test"),
+    *("dataloader.test.", "dataloader.evaluator"),
+)
 _DATA = ("train_sets", "train_images", "train_boxes", "person_categories")  # safe if what they load is the same
 _SAFE = (
     *(*_RATE, *_TEST, *REFERENCES, "max_iter", "epochs", "max_iter_range", "max_grad_norm", "expected_results"),
@@ -109,6 +113,9 @@ class Resumption:
             if value != current.get(key, ABSENT) and (key in current or self.experiment.kind == "lazy")
         }
         self._refuse([text for key, text in self.changes.items() if not self._among(key, (*_SAFE, *_DATA))])
+        if done == settings.max_iter:
+            late = [key for key in self.changes if self._among(key, _RATE) and self.experiment.origin(key).is_own]
+            self._refuse([f"{self.changes[key]}, but no step is left to apply it to" for key in late])
 
     def check_parts(self, data: str | None, rate_follows_config: bool) -> None:
         """Once the training data is read and the scheduler built."""

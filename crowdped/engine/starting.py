@@ -37,6 +37,8 @@ def weights_to_evaluate(experiment: Experiment, resume: bool) -> str:
     folders = [RunFolder(settings.output_dir)]
     if experiment.path is not None and experiment.path.name == CONFIG:  # the run may have moved since
         folders.insert(0, RunFolder(experiment.path.parent))
+    if experiment.origin_of("weights") == Origin.SAVED:  # or the results go to another folder
+        folders.append(RunFolder(experiment.before("output_dir")))
     run = next((folder for folder in folders if folder.holds_a_run()), None)
     if run is None or (experiment.origin_of("weights") == Origin.FINAL and not resume):
         return settings.weights
@@ -45,8 +47,9 @@ def weights_to_evaluate(experiment: Experiment, resume: bool) -> str:
     weights, saved = Path(settings.weights).expanduser().resolve(), run.path / CONFIG
     if settings.weights and weights.is_relative_to(run.path.resolve()):
         return settings.weights
-    is_local = settings.weights and "://" not in settings.weights and experiment.origin_of("weights").is_own
-    if is_local and saved.exists() and weights != _started_from(run):
+    may_be_trained = settings.weights and not settings.weights.startswith(TIMM)
+    is_chosen = may_be_trained and experiment.origin_of("weights") != Origin.INHERITED
+    if is_chosen and (not saved.exists() or weights != _started_from(run)):
         return settings.weights
     return str(run.best_weights())
 

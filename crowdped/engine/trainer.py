@@ -134,7 +134,10 @@ class Trainer(Builders, TrainerBase):
 
     def build_hooks(self) -> list[HookBase | None]:
         """The last one writes the metrics, so insert a hook before it to have its scalars written at once."""
-        main, own = comm.is_main_process(), list(self.experiment.build_part("train.hooks") or ())
+        main, own = (
+            comm.is_main_process(),
+            list(self.experiment.build_part("train.hooks", checkpointer=self.checkpointer) or ()),
+        )
         return [
             IterationTimer(),
             None if any(isinstance(hook, LRScheduler) for hook in own) else FollowSchedule(),

@@ -21,7 +21,7 @@ from ..evaluation.evaluator import CrowdEvaluator
 from ..runtime.traits import ModelTraits
 from ..runtime.tuning import copy_for_inference
 from .builders import Builders, rank_device
-from .datasets import content_digest, has_people, validation_set
+from .datasets import content_digest, validation_set
 from .results import digest, results_name, store_results, weights_digest
 
 logger = logging.getLogger(__name__)
@@ -52,8 +52,6 @@ class Validator:
         seen: Counter[str] = Counter()
         for source in self.settings.test_sets:
             dataset = validation_set(experiment, source)
-            if dataset.labels.labelled and not any(map(has_people, dataset.records)):
-                raise CrowdpedError(f"The test set {dataset.name} has no people in it, so it cannot be scored.")
             seen[dataset.name] += 1
             name = dataset.name + (f"_{seen[dataset.name]}" if seen[dataset.name] > 1 else "")
             self.sources[name] = source

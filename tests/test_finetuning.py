@@ -1,0 +1,96 @@
+"""Starting from a trained model, and on labels with one box a person."""
+
+import socket
+
+import pytest
+import torch
+from helpers import crowdped, read_lines, same_weights, saved_weights, train_arguments, words, write_lines
+from safetensors.torch import save_file
+
+from crowdped import CrowdpedError, Trainer, load_config, shipped
+from crowdped.config import load_experiment
+from crowdped.config.trained import read_model
+
+
+def export_in_fp16(model, card, path):
+    state = {name: (each.half() if each.is_floating_point() else each) for name, each in model.state_dict().items()}
+    path.parent.mkdir(exist_ok=True)
+    save_file({name: each.contiguous() for name, each in state.items()}, path, {"crowdped": card.to_json()})
+    return {name: each.float() if each.is_floating_point() else each for name, each in state.items()}
+
+
+@pytest.fixture
+def build(data, tmp_path):
+    return lambda name, overrides: Trainer(load_config(name, train_arguments(name, data, tmp_path, overrides)[3:]))
+
+
+@pytest.fixture
+def coco(data):
+    """One box a person, in a format that does not say which."""
+    records = read_lines(data / "annotation_val.odgt")
+    images = [{"id": number, "file_name": f"Images/{each['ID']}.jpg"} for number, each in enumerate(records)]
+    people = [
+        {"image_id": number, "category_id": 1, "bbox": person["vbox"]}
+        for number, each in enumerate(records)
+        for person in each["gtboxes"]
+        if person["tag"] == "person"
+    ]
+    content = {"images": images, "annotations": people, "categories": [{"id": 1, "name": "person"}]}
+    return write_lines(data / "visible.json", [content])
+
+
+def test_an_fp16_export_starts_the_same_model_the_one_box_one_and_one_with_more(trained, build, tmp_path):
+    state = export_in_fp16(*read_model(trained("v2f")), tmp_path / "v2f.safetensors")
+    start = {"MODEL.WEIGHTS": tmp_path / "v2f.safetensors"}
+    assert same_weights(build("mini/v2f", start).model.state_dict(), state)
+    one_box = build("mini/faster_rcnn", start).model.state_dict()
+    assert all(torch.equal(value, state[f"detector.{name}"]) for name, value in one_box.items())
+    with_rescorer = build("mini/best", start).model.state_dict()
+    assert len(with_rescorer) > len(state) and same_weights({name: with_rescorer[name] for name in state}, state)
+    with pytest.raises(CrowdpedError, match="does not fit"):
+        build("mini/v2f_no_epm", start)
+
+
+def test_a_ready_model_brings_its_backbone_and_needs_no_network(data, tmp_path, monkeypatch):
+    monkeypatch.setattr(shipped, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("It used the network."))
+    architecture = {"MODEL.TIMM.NAME": "test_resnet", "MODEL.FPN.OUT_CHANNELS": 8, "MODEL.ROI_BOX_HEAD.FC_DIM": 8}
+    experiment = load_experiment("mini/v2f", words(architecture))
+    state = export_in_fp16(experiment.build_model(), experiment.build_card(), tmp_path / "pretrained/fast.safetensors")
+    assert same_weights(read_model("pretrained/fast")[0].state_dict(), state)
+    own = {"MODEL.WEIGHTS": "pretrained/fast", "DATASETS.TRAIN": data / "annotation_val.odgt", "DATASETS.TEST": "()"}
+    own |= {"INPUT.MIN_SIZE_TRAIN": 64, "SOLVER.AMP.ENABLED": False}
+    for config in ("mini/v2f", "mini/faster_rcnn"):
+        for steps in (1, 2):
+            overrides = words(own | {"SOLVER.MAX_ITER": steps, "OUTPUT_DIR": tmp_path / config})
+            assert crowdped("train", "--config-file", config, "--resume", *overrides) == 0
+        assert read_model(tmp_path / config)[1].model["yaml"]["MODEL.TIMM.NAME"] == "test_resnet"
+
+
+def test_what_cannot_be_learnt_is_refused(trained, build, coco, data):
+    start, mixed = {"MODEL.WEIGHTS": trained("v2f")}, {"DATASETS.TRAIN": [str(coco), str(data / "annotation_val.odgt")]}
+    visible = {"DATASETS.BOXES": "visible"}
+    for config, overrides, message in (
+        ("mini/v2f", {"DATASETS.TRAIN": coco} | start, "Set DATASETS.BOXES"),
+        ("mini/v2f", {"DATASETS.TRAIN": coco} | visible, "nothing for the FEN to learn"),
+        ("mini/v2f", mixed | {"DATASETS.BOXES": ["visible"] * 3}, "one for each of the 2 sets"),
+        ("mini/v_and_f", mixed | visible, "only visible boxes"),
+        ("mini/gbs", mixed | visible, "Train on one kind"),
+    ):
+        with pytest.raises(CrowdpedError, match=message):
+            build(config, overrides)
+    for boxes in ("visible", ["visible", ""]):
+        records = build("mini/v2f", mixed | {"DATASETS.BOXES": boxes}).data_loader.records
+        assert {record["known_boxes"] for record in records} == {"visible", "both"}
+
+
+def test_visible_boxes_alone_fine_tune_and_resume_exactly(trained, coco, data, tmp_path):
+    overrides = {"MODEL.WEIGHTS": trained("v2f"), "DATASETS.TRAIN": coco, "DATASETS.TEST": coco}
+    overrides |= {"DATASETS.BOXES": "visible", "SOLVER.MAX_ITER": 3, "SOLVER.CHECKPOINT_PERIOD": 2}
+    arguments = train_arguments("mini/v2f", data, tmp_path, overrides, ["--resume"])
+    assert crowdped(*arguments) == 0
+    metrics, expected = read_lines(tmp_path / "metrics.json")[-1], saved_weights(tmp_path / "model_final.pth")
+    assert metrics["loss_fen"] > 0 and "visible/AP" in metrics and "bbox/AP" not in metrics
+    (tmp_path / "model_final.pth").unlink()
+    assert crowdped(*arguments) == 0
+    assert same_weights(saved_weights(tmp_path / "model_final.pth"), expected)

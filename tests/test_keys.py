@@ -1,0 +1,147 @@
+"""Every key that a user sets is honoured or refused."""
+
+import dataclasses
+import json
+import shutil
+
+import pytest
+import torch
+from detectron2 import model_zoo
+from helpers import crowdped, train_arguments, words
+
+from crowdped import CrowdpedError, Trainer, load_config
+from crowdped.config import load_experiment
+from crowdped.config.provenance import Origin
+from crowdped.shipped import SHIPPED, shipped_configs, shipped_files
+
+OTHER_WORDS = {
+    "CrowdRCNN": "CrowdRetinaNet",
+    "smooth_l1": "giou",
+    "FrozenBN": "BN",
+    "BN": "FrozenBN",
+    "sum": "avg",
+    "visible": "full",
+    "hard": "soft",
+    "settled": "argmax",
+    "horizontal": "none",
+    "RGB": "BGR",
+    "AdamW": "SGD",
+    "WarmupCosineLR": "WarmupMultiStepLR",
+    "linear": "constant",
+    "none": "p6",
+    "": "GN",
+}
+
+
+def changed(value):
+    if isinstance(value, list):
+        return [*value[:-1], changed(value[-1])] if value else [2, 2]
+    if isinstance(value, str):
+        return OTHER_WORDS.get(value, "other")
+    if isinstance(value, bool):
+        return not value
+    return 0.5 if value is None else (abs(value) * 2 or 2) if isinstance(value, int) else value * 0.75 or 0.25
+
+
+def described(value):
+    if isinstance(value, torch.Tensor):
+        return [value.shape, value.requires_grad, value.abs().sum().item()]
+    return sorted(map(str, value)) if isinstance(value, set) else getattr(value, "__dict__", None) or str(type(value))
+
+
+def built(experiment, key, model):
+    """What the part that the key belongs to is made of, found without the config's own bookkeeping."""
+    try:
+        if (key.startswith("MODEL.") and key not in experiment.keys.values()) or key == "TEST.DETECTIONS_PER_IMAGE":
+            torch.manual_seed(0)
+            return json.dumps(experiment.build_model(), default=described)
+        optimizer, multiplier = experiment.build_optimizer(model), experiment.build_lr_multiplier()
+        parts = [type(optimizer).__name__, optimizer.state_dict(), multiplier, experiment.build_augmentations()]
+        parts += [experiment.build_sampler([[{}]]), dataclasses.asdict(experiment.settings)]
+        return json.dumps(parts, default=described)
+    except (CrowdpedError, AssertionError):
+        return "refused"
+
+
+@pytest.mark.parametrize("family", ["faster_rcnn", "v2f", "retinanet", "gbs"])
+def test_every_key_changes_what_is_built_or_is_refused(family, data, tmp_path):
+    config = f"mini/{family}"
+    overrides = {"SOLVER.WARMUP_ITERS": 2, "MODEL.RESNETS.OUT_FEATURES": ["res3", "res4", "res5"]}
+    arguments = train_arguments(config, data, tmp_path, overrides)[3:]
+    trainer = Trainer(load_config(config, arguments))
+    base, used = trainer.experiment, trainer.experiment.used_values()
+    assert len(used) > 70
+
+    idle, expected = [], {}
+    for key, value in used.items():
+        experiment = base.copy()
+        experiment.assign({key: changed(value)}, Origin.FINAL)
+        part = (key.startswith("MODEL.") and key not in base.keys.values()) or key == "TEST.DETECTIONS_PER_IMAGE"
+        expected[part] = expected.get(part) or built(base.copy(), key, trainer.model)
+        if built(experiment, key, trainer.model) == expected[part]:
+            idle.append(key)
+    assert "refused" not in expected.values()
+    assert idle == []
+
+    # What no builder has read cannot change what is built, so these need no building again.
+    others = {key: changed(value) for key, value in base.values().items() if key not in used}
+    base.assign(others, Origin.FINAL)
+    assert len(others) > 100 and set(base._unused_own_keys(training=True)) == set(others)
+
+
+@pytest.mark.parametrize(
+    ("config", "key", "value"),
+    [
+        ("mini/faster_rcnn", "MODEL.GBS.SAMPLER.ENABLED", True),
+        ("mini/faster_rcnn", "MODEL.V2F.FEN.LOSS_WEIGHT", 2),
+        ("mini/v2f", "MODEL.ROI_BOX_HEAD.TRAIN_ON_PRED_BOXES", True),
+        ("mini/v2f", "MODEL.V2F.RESCORER.DIM", 8),
+        ("mini/gbs", "SOLVER.STEPS", 2),
+        ("mini/gbs", "TEST.AUG.ENABLED", True),
+    ],
+)
+def test_an_unused_setting_stops_the_run_before_it_writes(config, key, value, data, tmp_path, capsys):
+    assert crowdped(*train_arguments(config, data, tmp_path, {key: value})) == 1
+    assert f"Nothing in this experiment uses {key}," in capsys.readouterr().err
+    assert not (tmp_path / "config.yaml").exists()
+
+
+def test_the_rule_holds_in_files_in_python_and_in_an_edited_saved_config(trained, data, tmp_path):
+    (tmp_path / "mine.yaml").write_text("_BASE_: mini/gbs\nMODEL:\n  RPN:\n    NMS_THRESH: 0.5\n")
+    options = train_arguments("mini/gbs", data, tmp_path / "run")[3:]
+    assigned = load_config("mini/gbs", options)
+    assigned.MODEL.RPN.NMS_THRESH = 0.5
+    saved = (trained("gbs") / "config.yaml").read_text()
+    assert "RPN" not in saved
+    (tmp_path / "edited.yaml").write_text(saved + "MODEL:\n  RPN:\n    NMS_THRESH: 0.5\n")
+    for cfg in (assigned, *(load_config(tmp_path / name, options) for name in ("mine.yaml", "edited.yaml"))):
+        with pytest.raises(CrowdpedError, match=r"uses MODEL\.RPN\.NMS_THRESH,"):
+            Trainer(cfg)
+
+
+def test_only_our_files_and_the_model_zoos_are_inherited(tmp_path):
+    assert {SHIPPED / name for name in shipped_configs()} <= set(shipped_files())
+    copy = shutil.copytree(SHIPPED, tmp_path / "configs")
+    assert load_experiment(copy / "crowdhuman/v2f_R50.yaml").origin("SOLVER.BASE_LR") == Origin.INHERITED
+    shutil.copy(copy / "crowdhuman/faster_rcnn_R50.yaml", copy / "crowdhuman/mine.yaml")
+    assert load_experiment(copy / "crowdhuman/mine.yaml").origin("SOLVER.BASE_LR") == Origin.FILE
+    zoo = load_experiment(model_zoo.get_config_file("COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml"))
+    assert zoo.origin("MODEL.ROI_MASK_HEAD.NUM_CONV") == Origin.INHERITED
+
+
+def test_a_section_written_twice_is_joined_and_a_key_set_twice_refused(tmp_path):
+    text = "_BASE_: mini/v2f\nSOLVER:\n  BASE_LR: 0.5\n  AMP:\n    ENABLED: False\nSEED: 3\nSOLVER:\n  MAX_ITER: 7\n"
+    (path := tmp_path / "mine.yaml").write_text(text + "SOLVER:\n")
+    settings = load_experiment(path).settings
+    assert (settings.lr, settings.amp, settings.max_iter) == (0.5, False, 7)
+    path.write_text(text + "  BASE_LR: 0.25\n")
+    with pytest.raises(CrowdpedError, match="BASE_LR is set twice, the second time on line 9"):
+        load_experiment(path)
+
+
+def test_a_timm_name_leaves_the_users_statistics_and_weights():
+    name = {"MODEL.TIMM.NAME": "tf_efficientnetv2_s"}
+    assert load_config("mini/gbs", words(name)).MODEL.PIXEL_MEAN == [127.5] * 3
+    own = {"MODEL.PIXEL_MEAN": [1, 2, 3], "MODEL.WEIGHTS": "timm://tf_efficientnetv2_s.in1k"}
+    model = load_config("mini/gbs", words(name | own)).MODEL
+    assert (*own.values(), [127.5] * 3) == (model.PIXEL_MEAN, model.WEIGHTS, model.PIXEL_STD)
