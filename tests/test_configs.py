@@ -41,7 +41,8 @@ def test_every_config_builds_takes_a_step_and_predicts(name, no_initialisation, 
             loss > 0 for term, loss in trainer.learn([two_people(), sample(seed=1)]).items() if term != "loss_pd"
         )
     assert all(parameter.grad is not None for parameter in trainer.model.parameters())
-    found = trainer.model.eval()([sample()])[0]["instances"]
+    to_complete = {"visible_boxes": two_people()["instances"].gt_visible_boxes[:1]}  # for a FEN on its own
+    found = trainer.model.eval()([sample() | to_complete])[0]["instances"]
     assert len(found) and found.pred_boxes.tensor.isfinite().all() and (found.scores.diff() <= 0).all()
 
 
