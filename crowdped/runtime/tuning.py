@@ -55,6 +55,6 @@ def copy_for_inference(model: nn.Module, device: torch.device, dtype: torch.dtyp
     model = tune_for_training(deepcopy(model), device).eval().requires_grad_(False)
     for module in model.modules():
         if type(module) in (nn.Linear, nn.Conv2d, Conv2d):  # not the fp32 subclasses, nor a convolution's norm
-            for parameter in module.parameters(recurse=False):
-                parameter.data = parameter.data.to(dtype)
+            for name, parameter in list(module.named_parameters(recurse=False)):
+                setattr(module, name, nn.Parameter(parameter.to(dtype), requires_grad=False))
     return model
