@@ -35,8 +35,9 @@ def main() -> int:
     matched = match_dataset(truth, found, "crowdhuman", visible=True)
     curve = Ranking(matched).curve()
     ranked = np.sort(np.concatenate([image.scores[image.outcome != IGNORED] for image in matched]))[::-1]
-    best_f1 = np.argmax(curve.precision * curve.recall / np.maximum(curve.precision + curve.recall, 1e-9))
-    threshold, scores = round(float(ranked[best_f1]), 2), score(truth, found, visible=True).metrics
+    # The best F-score with beta 0.5: in a count or a picture, a false person does more harm than a faint one missed.
+    best = np.argmax(curve.precision * curve.recall / np.maximum(curve.precision / 4 + curve.recall, 1e-9))
+    threshold, scores = round(float(ranked[best]), 2), score(truth, found, visible=True).metrics
     export_safetensors(model, replace(card, scores=scores, score_threshold=threshold), args.output)
     print(f"{args.output}: threshold {threshold}, visible boxes {scores}")
     return 0
