@@ -2,6 +2,7 @@
 
 import argparse
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,10 +12,17 @@ from crowdped import Detector
 from crowdped.config.trained import read_model
 from crowdped.data.catalog import load_dataset
 from crowdped.data.records import ImageDetections
-from crowdped.evaluation.curves import Ranking
-from crowdped.evaluation.matching import IGNORED
+from crowdped.evaluation.matching import FALSE_POSITIVE, MatchedImage
 from crowdped.evaluation.protocols import match_dataset, score
 from crowdped.export.tensor_file import export_safetensors
+
+
+def best_threshold(images: Sequence[MatchedImage]) -> float:
+    """By the F-score with beta 0.5: in a count or a picture, a false person does more harm than a faint one missed."""
+    scores, outcome = (np.concatenate([getattr(image, name) for image in images]) for name in ("scores", "outcome"))
+    thresholds = np.arange(1, 20) / 20
+    right, wrong = ((scores[rows, None] > thresholds).sum(axis=0) for rows in (outcome >= 0, outcome == FALSE_POSITIVE))
+    return float(thresholds[np.argmax(right / (right + wrong + sum(image.people_count for image in images) / 4))])
 
 
 def main() -> int:
@@ -32,12 +40,8 @@ def main() -> int:
         people = detector(record["file_name"])
         found.append(ImageDetections(image.id, people.boxes, people.scores, people.visible_boxes, people.size))
 
-    matched = match_dataset(truth, found, "crowdhuman", visible=True)
-    curve = Ranking(matched).curve()
-    ranked = np.sort(np.concatenate([image.scores[image.outcome != IGNORED] for image in matched]))[::-1]
-    # The best F-score with beta 0.5: in a count or a picture, a false person does more harm than a faint one missed.
-    best = np.argmax(curve.precision * curve.recall / np.maximum(curve.precision / 4 + curve.recall, 1e-9))
-    threshold, scores = round(float(ranked[best]), 2), score(truth, found, visible=True).metrics
+    threshold = best_threshold(match_dataset(truth, found, "crowdhuman", visible=True))
+    scores = score(truth, found, visible=True).metrics
     export_safetensors(model, replace(card, scores=scores, score_threshold=threshold), args.output)
     print(f"{args.output}: threshold {threshold}, visible boxes {scores}")
     return 0
