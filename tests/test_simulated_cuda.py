@@ -34,8 +34,7 @@ def report(tmp_path_factory):
 @pytest.mark.parametrize("case", CASES)
 def test_a_training_step_waits_for_the_device_at_most_five_times(report, case):
     waits = [place for place in report[case]["training_waits"] if place != MATCHER]
-    # That case estimates visible boxes, and runs in fp16, whose gradient scaler waits too.
-    assert 0 < len(waits) <= 5 + (case == "one box"), waits
+    assert 0 < len(waits) <= 5, waits
 
 
 @pytest.mark.parametrize("case", CASES)
