@@ -53,6 +53,8 @@ def run(args: argparse.Namespace) -> int:
     print(
         f"\nOn {_VAL_IMAGES} drawn crowds that it has not seen: {scores}\n"
         f"The pictures are in {pictures} (full boxes solid, visible boxes dashed).\n"
+        "This model knows only drawn figures. For real photos and video, run:\n"
+        "    crowdped predict pretrained/fast photos/ --output found\n"
         "To train on real data, put CrowdHuman in datasets/crowdhuman (docs/data.md) and run:\n"
         f"    python train_net.py --config-file configs/crowdhuman/{args.model}_R50.yaml --num-gpus 8"
     )
