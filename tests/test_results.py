@@ -2,13 +2,17 @@
 
 import json
 import shutil
+from contextlib import nullcontext
 
 import pytest
 import torch
-from helpers import crowdped, read_lines, train_arguments, words, write_lines
+from helpers import NARROW_LAZY_V2F, crowdped, read_lines, tiny_experiment, train_arguments, words, write_lines
 
+from crowdped import CrowdpedError, Trainer, get_config, load_config
 from crowdped.config import load_experiment
-from crowdped.config.trained import read_model
+from crowdped.config.loading import as_experiment
+from crowdped.config.trained import check_same_constants, read_model
+from crowdped.weights.files import StoredWeights
 
 
 @pytest.fixture
@@ -70,6 +74,26 @@ def test_evaluation_takes_the_checkpoints_settings_unless_the_user_sets_them(dat
     assert "MIN_SIZE_TEST is 96, as in" in (tmp_path / "a/log.txt").read_text()
     shipped = load_experiment("mini/retinanet").cfg.MODEL.ANCHOR_GENERATOR.SIZES
     assert detections(tmp_path / "b", {"MODEL.ANCHOR_GENERATOR.SIZES": shipped}) != own
+
+
+def test_scoring_a_model_changed_in_python_replaces_nothing(run):
+    cfg, (model, _) = load_config(run / "config.yaml", ["OUTPUT_DIR", run]), read_model(run)
+    for limit in (1, 2, 2):
+        model.max_detections = limit
+        assert "AP" in Trainer.test(cfg, model)["bbox"]
+    assert len(evaluations(run)) == 3
+
+
+def test_a_config_of_the_other_kind_must_have_the_checkpoints_anchors(tmp_path):
+    lazy = get_config("lazy/v2f_R50")
+    exec(NARROW_LAZY_V2F, dict(lazy))
+    model = as_experiment(lazy).build_model()
+    for sizes, fits in ((16, True), (24, False)):
+        anchors = {"MODEL.ANCHOR_GENERATOR.SIZES": [[sizes]], "MODEL.ANCHOR_GENERATOR.OFFSET": 0}
+        anchors["MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"] = [[0.5, 1, 1.5]]
+        stored = StoredWeights(tmp_path, {}, tiny_experiment("mini/v2f", anchors).build_card())
+        with nullcontext() if fits else pytest.raises(CrowdpedError, match=r"other values of .*cell_anchors"):
+            check_same_constants(as_experiment(lazy), model, stored)
 
 
 def test_resuming_refuses_another_experiment_before_it_writes(run, data, capsys):

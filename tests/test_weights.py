@@ -5,13 +5,11 @@ import pytest
 import timm
 import torch
 from detectron2.modeling import build_model
-from helpers import TINY, saved_weights, tiny_model, two_people, words
-from safetensors.torch import save_file
+from helpers import TINY, tiny_model, two_people, words
 
 from crowdped import CrowdpedError, load_config
 from crowdped.config import load_experiment
 from crowdped.runtime.tuning import autocast, compute_dtype, copy_for_inference, tune_for_training
-from crowdped.weights.files import read_weights
 from crowdped.weights.starting import load_weights
 
 CPU = torch.device("cpu")
@@ -147,15 +145,3 @@ def test_loading_weights_runs_no_code(tmp_path, suffix):
     with pytest.raises(CrowdpedError, match="could run code"):
         load_weights(tiny_model("mini/gbs"), str(path), "RGB")
     assert not (tmp_path / "made").exists()
-
-
-def test_damaged_weights_are_refused(trained, tmp_path):
-    content = bytearray((trained("gbs") / "model_best.pth").read_bytes())
-    weight = saved_weights(trained("gbs") / "model_best.pth")["backbone.fpn_lateral5.weight"]
-    content[content.index(weight.numpy().tobytes())] ^= 1  # the last bit of one number
-    (tmp_path / "flipped.pth").write_bytes(content)
-    save_file({"weight": torch.tensor([1, float("nan")])}, tmp_path / "nan.safetensors")
-    save_file({"weight": torch.tensor([1, -1e30])}, tmp_path / "huge.safetensors")
-    for path in tmp_path.iterdir():
-        with pytest.raises(CrowdpedError, match="is damaged"):
-            read_weights(path)

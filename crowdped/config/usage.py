@@ -39,6 +39,10 @@ _ONLY_IF: dict[str, Callable[[Values], bool]] = {
     "SOLVER.WARMUP_METHOD": _above_zero("SOLVER.WARMUP_ITERS"),
     "SOLVER.NESTEROV": lambda values: values["SOLVER.OPTIMIZER"] != "AdamW",
     "SOLVER.GAMMA": lambda values: bool(values["SOLVER.STEPS"]),
+    **dict.fromkeys(
+        ("TEST.EVAL_PERIOD", "DATASETS.TEST_IMAGES", "DATASETS.TEST_BOXES"),
+        lambda values: bool(values["DATASETS.TEST"]),
+    ),
 }
 
 

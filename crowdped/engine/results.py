@@ -42,7 +42,9 @@ def store_results(scratch: Path, home: Path, results: Mapping[str, Any], scored:
 
     A run's own latest validation is always at ``home``, where it follows its earlier ones on the same test.
     """
-    scored = _read(scratch).get("scored", {}) | dict(scored)
+    # The outcome counts too, since a user's own mapper or evaluator may have changed where no setting has.
+    found = [hashlib.sha256(path.read_bytes()).hexdigest() for path in sorted(scratch.glob("detections.*"))]
+    scored = _read(scratch).get("scored", {}) | dict(scored) | {"id": digest(scored["id"], results, found)}
     write_text(scratch / SCORES, json.dumps({**results, "scored": scored}, indent=2, default=str) + "\n")
     there = _read(home).get("scored", {})
     follows = scored["during_training"] and there.get("during_training") and there.get("test") == scored["test"]
