@@ -51,11 +51,11 @@ def check_same_constants(experiment: Experiment, model: nn.Module, stored: Store
     stored.check_image_format(experiment.settings.image_format)
     if stored.card is None or experiment.kind in stored.card.model:
         return
-    theirs = dict(build_described(stored.card.model).named_buffers())
+    theirs, weights = dict(build_described(stored.card.model).named_buffers()), model.state_dict()
     differing = [
         name
         for name, value in model.named_buffers()
-        if name not in stored.state and name in theirs
+        if name not in weights and name in theirs
         if value.shape != theirs[name].shape or not torch.allclose(value.cpu(), theirs[name])
     ]
     if differing:
