@@ -83,7 +83,7 @@ class Detector:
 
     @overload
     def __call__(
-        self, images: list[Picture] | tuple[Picture, ...], score_threshold: float | None = None
+        self, images: list[Any] | tuple[Picture, ...], score_threshold: float | None = None
     ) -> list[People]: ...
 
     def __call__(
@@ -137,7 +137,7 @@ class Detector:
                 crops = [resize_shortest_edge(crop, self.card.min_size, self.card.max_size) for crop in crops]
                 for (number, (_, window)), crop, found in zip(batch.items(), crops, self.backend(crops), strict=True):
                     stretch = np.divide(size, crop.shape[1::-1]).astype(np.float32)
-                    views[number] = View(window, 1 / stretch.max(), _in_image(found, stretch, window))
+                    views[number] = View(window, 1 / float(stretch.max()), _in_image(found, stretch, window))
         return [views[number] for number in range(len(windows))]
 
 

@@ -107,7 +107,7 @@ class HubBackend(Backend):
         for image, boxes, score in zip(images, corners, scores, strict=True):
             keep = nms(boxes, score, _NMS_THRESHOLD)
             keep = keep[score[keep] > _LEAST_SCORE]
-            size = np.tile(np.float32(image.shape[1::-1]), 2)
+            size = np.array(image.shape[1::-1] * 2, np.float32)
             results.append({"boxes": boxes[keep].numpy() * size, "scores": score[keep].numpy()})
         return results
 

@@ -102,7 +102,7 @@ def merge(views: list[View], card: ModelCard) -> Fields:
         new = person < 0
         person[new] = len(total) + np.arange(new.sum())
         best = {name: np.concatenate([values, found[name][new]]) for name, values in best.items()}
-        strongest, total = (np.pad(each, (0, new.sum())) for each in (strongest, total))
+        strongest, total = (np.pad(each, (0, int(new.sum()))) for each in (strongest, total))
         total[person] += votes
         stronger, share = votes > strongest[person], votes / np.maximum(total[person], np.finfo(float).tiny)
         strongest[person] = np.maximum(strongest[person], votes)

@@ -70,7 +70,7 @@ def _in_own_photo(photo: OwnPhoto, cutouts: Cutouts, size: Size, max_people: int
         _hide_behind_a_thing(scene, cutouts, x, y, height, rng)
     elif hiding == "people":
         steepness = rng.choice([0.0, 1.0]) * rng.uniform(0.1, 0.6)  # of the view: nearer people stand lower
-        for nearer in np.sort(rng.uniform(0, 1, min(rng.integers(1, 5), max_people - 1))):
+        for nearer in np.sort(rng.uniform(0, 1, min(int(rng.integers(1, 5)), max_people - 1))):
             tall = height * (1 + nearer * (0.7 - steepness))
             person = cutouts.person(int(tall), rng)
             top = y - height + height * (steepness * (0.4 + nearer) + rng.normal(0, 0.05))

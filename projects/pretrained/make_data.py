@@ -15,20 +15,20 @@ from tqdm import tqdm
 from crowdped import Detector
 from crowdped.data.catalog import load_dataset, record_truth
 from crowdped.data.images import read_image, write_image
-from crowdped.data.records import Floats, Pixels, as_xywh
+from crowdped.data.records import Flags, Floats, Pixels, as_xywh
 from crowdped.evaluation.matching import area
 from crowdped.files import write_text
 from crowdped.synthetic.crowds import Labelled, Random, annotation_file, write_scenes
 
-Photo = tuple[Path, Floats, Floats, Floats]  # the file, and each row's full box, visible box and ignore flag
+Photo = tuple[Path, Floats, Floats, Flags]  # the file, and each row's full box, visible box and ignore flag
 
 _SHEET = (640, 480)
 _LEAST_SIDE = 12  # pixels: anyone smaller is an ignore region
 _LEAST_KEPT = 0.3  # of a visible box that the edge of a cell cuts
 
 
-def _gtboxes(full: Floats, visible: Floats, ignore: Floats) -> list[dict[str, Any]]:
-    ignore = ignore.astype(bool) | (as_xywh(visible)[:, 2:].max(axis=1) < _LEAST_SIDE)
+def _gtboxes(full: Floats, visible: Floats, ignore: Flags) -> list[dict[str, Any]]:
+    ignore = ignore | (as_xywh(visible)[:, 2:].max(axis=1) < _LEAST_SIDE)
     rows = zip(*(as_xywh(boxes).astype(float).round(1).tolist() for boxes in (full, visible)), ignore, strict=True)
     return [{"tag": "person", "fbox": f, "vbox": v, "extra": {"ignore": int(i)}} for f, v, i in rows]
 
@@ -65,9 +65,9 @@ def _cell(photo: Photo, cell: Floats, rng: Random) -> tuple[Pixels, list[dict[st
     full, visible = ((boxes - shift) * scale + np.tile(cell[:2], 2) for boxes in (full, visible))
     kept = np.clip(visible, np.tile(cell[:2], 2), np.tile(cell[2:], 2))
     ignore, inside = np.logical_or(ignore, area(kept) < _LEAST_KEPT * area(visible)), area(kept) > 0
-    crop = cv2.resize(crop, size.tolist(), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
+    resized = cv2.resize(crop, size.tolist(), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR)
     full = np.where(ignore[:, None], kept, full)  # a region must not cover its neighbours on the sheet
-    return np.asarray(crop, np.uint8), _gtboxes(full[inside], kept[inside], ignore[inside])
+    return np.asarray(resized, np.uint8), _gtboxes(full[inside], kept[inside], ignore[inside])
 
 
 def sheet(photos: Sequence[Photo], rng: Random) -> Labelled:
@@ -77,7 +77,7 @@ def sheet(photos: Sequence[Photo], rng: Random) -> Labelled:
     left = [(0, 0, x, height)] if rng.random() < 0.5 else [(0, 0, x, y), (0, y, x, height)]
     canvas, boxes = np.zeros((height, width, 3), np.uint8), []
     for cell in (*left, (x, 0, width, y2), (x, y2, width, height)):
-        pixels, labels = _cell(photos[rng.integers(len(photos))], np.array(cell), rng)
+        pixels, labels = _cell(photos[int(rng.integers(len(photos)))], np.array(cell), rng)
         canvas[cell[1] : cell[3], cell[0] : cell[2]] = pixels
         boxes += labels
     if rng.random() < 0.4:  # video is softer than photos
