@@ -42,7 +42,7 @@ def saved_frames(sequence: Path, folder: Path, model: str) -> tuple[Frames, floa
 
 def hota(sequence: Path, frames: Frames, threshold: float, settings: TrackerSettings) -> tuple[float, float, float]:
     """With its two factors, for detection and for association."""
-    tracker, lines = Tracker(threshold, settings), TrackLines(settings.longest_gap)
+    tracker, lines = Tracker(threshold, settings), TrackLines(settings)
     text = "".join(lines.add(tracker(people, motion)) for people, motion in frames) + lines.flush()
     truth = np.loadtxt(sequence / "gt/gt.txt", delimiter=",")
     if truth.shape[1] == 10:  # MOT15 has a position in the world where the evaluator reads a class

@@ -9,7 +9,8 @@ from PIL import Image
 
 from crowdped import People
 from crowdped.drawing.overlay import colour_of
-from crowdped.inference.tracking import Tracker
+from crowdped.inference.tracking import Tracker, TrackerSettings
+from crowdped.predict.mot import TrackLines
 
 
 def people(time, *persons, source=None):
@@ -35,6 +36,23 @@ def test_a_weak_detection_continues_a_track_but_starts_none():
             score = 0.95 if step < 3 else 0.6 * threshold
             tracked = tracker(people(step / 30, (100, score), (400, 0.6 * threshold)))
             assert tracked.ids.tolist() == [1] and tracked.boxes[0, 0] == 100
+
+
+def test_a_box_that_jumps_as_its_person_is_hidden_does_not_throw_the_track_off():
+    tracker = Tracker(0.5)
+    for step, jump in enumerate([0] * 30 + [-6, -12, -18]):
+        tracker(people(step / 30, (100 + 2 * step + jump, 0.9)))
+    later = [tracker(people(step / 30, *[(100 + 2 * step, 0.9)] * (step == 70))) for step in range(33, 71)]
+    assert later[-1].ids.tolist() == [1]
+
+
+def test_files_smooth_a_track_and_fill_only_short_gaps():
+    lines, text = TrackLines(TrackerSettings(longest_gap=1, smoothing=0.3)), ""
+    for frame, x in enumerate([0, 0, 9, 0, 0, *[None] * 4, 50], start=1):
+        found = people(frame / 4, *[(x, 0.9)] * (x is not None))
+        text += lines.add(replace(found, frame=frame, ids=np.ones(len(found), int)))
+    rows = np.loadtxt((text + lines.flush()).splitlines(), delimiter=",")
+    assert rows[:, [0, 2]].tolist() == [[1, 1], [2, 4], [3, 4], [4, 4], [5, 1], [10, 51]]
 
 
 def test_a_jolt_of_the_camera_keeps_the_ids():

@@ -1,6 +1,7 @@
 """The same ID for the same person from frame to frame, by BoT-SORT from the ``trackers`` package."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -16,12 +17,34 @@ _MOTION_WIDTH = 384  # the camera's motion is measured on a picture about this w
 class TrackerSettings:
     """Chosen by ``benchmarks/tracking.py``. Scores are on a scale that puts the model's own threshold at 0.5."""
 
-    start_score: float = 0.6  # a new track needs this,
-    strong_score: float = 0.5  # a lost one is found again with this, and a weaker detection only continues a track
-    strong_overlap: float = 0.15  # the least IoU times score, between a track's forecast and a strong detection
-    weak_overlap: float = 0.5  # the least IoU with a weak one
-    memory: float = 2.0  # seconds for which a lost track is kept
-    longest_gap: float = 1.0  # seconds. In result files, a track's shorter gaps are filled.
+    start_score: float = 0.66  # a new track needs this,
+    strong_score: float = 0.6  # a lost one is found again with this, and a weaker detection only continues a track
+    strong_overlap: float = 0.1  # the least IoU times score, between a track's forecast and a strong detection
+    weak_overlap: float = 0.55  # the least IoU with a weak one
+    memory: float = 3.0  # seconds for which a lost track is kept
+    box_noise: float = 3.0  # times BoT-SORT's own: a full box is partly a guess, and jumps as its person is hidden
+    speed_noise: float = 0.3  # likewise: walkers keep their speed, which carries a track behind someone else
+    longest_gap: float = 1.0  # seconds. In result files, a track's shorter gaps are filled,
+    smoothing: float = 0.2  # and each box is the mean of those this many seconds either side
+
+
+def _steady_estimator(settings: TrackerSettings) -> Any:
+    """BoT-SORT's Kalman filter on x, y, w, h and their speeds, with other noise."""
+    from trackers.utils.state_representations import XCYCWHStateEstimator
+
+    of_state = np.repeat([1, settings.speed_noise**2], 4)
+
+    class SteadyEstimator(XCYCWHStateEstimator):
+        def set_kf_covariances(
+            self, measurement_noise: Any = None, process_noise: Any = None, state_covariance: Any = None
+        ) -> None:
+            super().set_kf_covariances(
+                None if measurement_noise is None else measurement_noise * settings.box_noise**2,
+                None if process_noise is None else process_noise * of_state,  # a diagonal matrix
+                state_covariance,  # a new person's speed is as unknown as ever
+            )
+
+    return SteadyEstimator
 
 
 class CameraMotion:
@@ -55,6 +78,7 @@ class Tracker:
             high_conf_det_threshold=settings.strong_score,
             minimum_iou_threshold_first_assoc=settings.strong_overlap,
             minimum_iou_threshold_second_assoc=settings.weak_overlap,
+            state_estimator_class=_steady_estimator(settings),
             enable_cmc=False,
         )
 

@@ -1,4 +1,4 @@
-"""The lines of a MOTChallenge result file, with the short gaps of each track filled."""
+"""The lines of a MOTChallenge result file, with each track's short gaps filled and its jitter smoothed."""
 
 from collections import deque
 from typing import NamedTuple
@@ -7,6 +7,7 @@ import numpy as np
 
 from ..data.records import Floats, as_xywh
 from ..inference.people import People
+from ..inference.tracking import TrackerSettings
 
 
 class _Rows(NamedTuple):
@@ -25,16 +26,17 @@ def detection_lines(frame: int, people: People) -> str:
 
 
 class TrackLines:
-    """Holds back the last ``longest_gap`` seconds, to fill in, with score 0, a person who comes back."""
+    """Holds back the last moments, to fill in, with score 0, a person who comes back, and to smooth both ways."""
 
-    def __init__(self, longest_gap: float) -> None:
-        self._longest_gap = longest_gap
+    def __init__(self, settings: TrackerSettings) -> None:
+        self._settings = settings
         self._recent: deque[_Rows] = deque()
+        self._written: deque[_Rows] = deque()  # those that are still needed for smoothing, newest first
 
     def add(self, people: People) -> str:
         """The lines of the frames that are now too old to change."""
         assert people.ids is not None and people.frame is not None and people.time is not None
-        ready = self.flush(before=people.time - self._longest_gap)
+        ready = self._lines(before=people.time - self._settings.longest_gap - self._settings.smoothing)
         rows = zip(as_xywh(people.boxes), people.scores.tolist(), strict=True)
         now = _Rows(people.frame, people.time, dict(zip(people.ids.tolist(), rows, strict=True)))
         for track in now.people.keys() - (self._recent[-1].people if self._recent else now.people).keys():
@@ -44,15 +46,37 @@ class TrackLines:
 
     def _fill(self, track: int, now: _Rows) -> None:
         last = next((rows for rows in reversed(self._recent) if track in rows.people), None)
-        for rows in self._recent if last else ():
-            if last and rows.frame > last.frame:
-                share = (rows.time - last.time) / (now.time - last.time)
-                ends = [last.people[track][0], now.people[track][0]]
-                rows.people[track] = (np.average(ends, axis=0, weights=[1 - share, share]), 0.0)
+        if last is None or now.time - last.time > self._settings.longest_gap:
+            return
+        start, end = last.people[track][0], now.people[track][0]
+        for rows in self._recent:
+            if rows.frame > last.frame:
+                rows.people[track] = (start + (end - start) * (rows.time - last.time) / (now.time - last.time), 0.0)
 
-    def flush(self, before: float = float("inf")) -> str:
+    def _smoothed(self, track: int, rows: _Rows) -> Floats:
+        """Over as many frames before as after, so that a steady walk stays as it is up to both ends."""
+        boxes = [rows.people[track][0]]
+        for pair in zip(self._written, self._recent, strict=False):
+            if not all(
+                track in each.people and abs(each.time - rows.time) <= self._settings.smoothing for each in pair
+            ):
+                break
+            boxes += [each.people[track][0] for each in pair]
+        return np.mean(boxes, axis=0)
+
+    def _lines(self, before: float) -> str:
         lines = []
         while self._recent and self._recent[0].time < before:
-            frame, _, people = self._recent.popleft()
-            lines += [_line(frame, track, *people[track]) for track in sorted(people)]
+            rows = self._recent.popleft()
+            for track in sorted(rows.people):
+                lines.append(_line(rows.frame, track, self._smoothed(track, rows), rows.people[track][1]))
+            self._written.appendleft(rows)
+            while rows.time - self._written[-1].time > self._settings.smoothing:
+                self._written.pop()
         return "".join(lines)
+
+    def flush(self) -> str:
+        """The rest of the video's lines. What is added next is another video."""
+        lines = self._lines(before=float("inf"))
+        self._written.clear()
+        return lines

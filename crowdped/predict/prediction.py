@@ -18,7 +18,7 @@ from ..errors import CrowdpedError, require, some_of
 from ..inference.detector import Detector
 from ..inference.people import People
 from ..inference.pipeline import mapped_ahead
-from ..inference.tracking import Tracker, TrackerSettings
+from ..inference.tracking import Tracker
 from ..inference.video import detect_frames
 from ..version import __version__
 from .folder import DRAWN, OutputFolder, held
@@ -67,8 +67,7 @@ class Prediction(Job):
         names = [COUNTS, *[ODGT] * ("odgt" in options.formats), *[COCO] * ("coco" in options.formats)]
         with held(self._folder.path), self.stop:
             self._work = self._folder.begin(files, names)
-            longest_gap = TrackerSettings.longest_gap if options.track else None
-            self._files = ResultFiles(self._work, options.formats, longest_gap)
+            self._files = ResultFiles(self._work, options.formats, options.track)
             try:
                 with self.interruptible(), tqdm(total=len(self.sources), unit="frame") as self._progress:
                     for group in self.until_stopped(self.groups()):

@@ -15,6 +15,7 @@ from ..data.records import ImageDetections
 from ..data.sources import Source
 from ..files import read_json_lines, replacing, spreadsheet_text
 from ..inference.people import People
+from ..inference.tracking import TrackerSettings
 from .mot import TrackLines, detection_lines
 
 COUNTS, ODGT, COCO, MOT = "counts.csv", "detections.odgt", "detections.json", "mot"
@@ -36,11 +37,11 @@ def frame_id(source: Source, frame: int | None) -> str:
 
 
 class ResultFiles:
-    """With a ``longest_gap``, ``mot/`` has tracks, and otherwise detections."""
+    """With ``track``, ``mot/`` has tracks, and otherwise detections."""
 
-    def __init__(self, folder: Path, formats: Sequence[str], longest_gap: float | None = None) -> None:
+    def __init__(self, folder: Path, formats: Sequence[str], track: bool = False) -> None:
         self._folder, self._formats = folder, formats
-        self._tracks = None if longest_gap is None else TrackLines(longest_gap)
+        self._tracks = TrackLines(TrackerSettings()) if track else None
         self._sequence: str | None = None  # whose tracks are being held back
         self._written: set[str] = set()
         self._category: str | None = None
