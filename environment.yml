@@ -24,5 +24,6 @@ dependencies:
   - setuptools
   - psutil
   - pytest
+  - pytest-xdist
   - ruff
   - mypy

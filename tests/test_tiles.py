@@ -92,9 +92,8 @@ def test_the_size_scales_both_sides_and_bad_settings_are_refused():
             Detector(backend, **wrong)
 
 
-@pytest.mark.parametrize("size", [(1920, 1080), (4001, 2999), (1501, 7)])
-def test_halving_looks_like_pillows_resize(size):
-    x, y = np.meshgrid(np.linspace(0, 20, size[0]), np.linspace(0, 20 * size[1] / size[0], size[1]))
-    waves = np.repeat((128 + 100 * np.sin(x) * np.cos(y))[..., None], 3, axis=2).astype(np.uint8)
-    ours = resize_shortest_edge(waves, 416, 736)
-    assert np.abs(ours - np.asarray(Image.fromarray(waves).resize(ours.shape[1::-1], Image.BILINEAR), int)).max() <= 2
+@pytest.mark.parametrize("size", [(1920, 1080), (1001, 1999), (20001, 51)])
+def test_a_large_image_is_resized_exactly_as_pillow_does(size):
+    noise = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    ours = resize_shortest_edge(noise, 416, 736)
+    assert np.array_equal(ours, Image.fromarray(noise).resize(ours.shape[1::-1], Image.BILINEAR))

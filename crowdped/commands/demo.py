@@ -52,9 +52,9 @@ def run(args: argparse.Namespace) -> int:
     scores = "  ".join(f"{name} {value:.1f}" for name, value in detector.card.scores.items())
     print(
         f"\nOn {_VAL_IMAGES} drawn crowds that it has not seen: {scores}\n"
-        f"The pictures are in {pictures} (full boxes solid, visible boxes dashed).\n"
         "This model knows only drawn figures. For real photos and video, run:\n"
         "    crowdped predict pretrained/fast photos/ --output found\n"
+        f"The pictures are in {pictures} (full boxes solid, visible boxes dashed).\n"
         "To train on real data, put CrowdHuman in datasets/crowdhuman (docs/data.md) and run:\n"
         f"    python train_net.py --config-file configs/crowdhuman/{args.model}_R50.yaml --num-gpus 8"
     )

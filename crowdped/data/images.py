@@ -34,6 +34,7 @@ _TURNS = {  # by EXIF orientation; those from 5 on swap width and height
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
+_WORTH_TWO_THREADS = 10**6  # pixels
 _OUTLIERS = 0.1  # the percentage at each end of a 16-bit range that may be dead or hot pixels
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # check_size has the limit
@@ -192,22 +193,25 @@ def to_rgb(image: Image.Image) -> Pixels:
 
 
 def resize_shortest_edge(pixels: Pixels, min_size: int, max_size: int) -> Pixels:
-    """What Detectron2's ``ResizeShortestEdge`` does, without Detectron2. A ``min_size`` of 0 keeps the size.
-
-    An image over twice too large is halved first, which is ten times as fast as Pillow's filter and looks the same.
-    """
+    """What Detectron2's ``ResizeShortestEdge`` does, without Detectron2. A ``min_size`` of 0 keeps the size."""
     height, width = pixels.shape[:2]
     scale = min(min_size / min(height, width), max_size / max(height, width)) if min_size else 1
     size = (max(1, int(width * scale + 0.5)), max(1, int(height * scale + 0.5)))
     if size == (width, height):
         return pixels
-    if scale > 0.5 or min(size) == 1:
-        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
-    import cv2  # slow to import, and scoring does without it
 
-    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
-        pixels = np.asarray(cv2.resize(pixels, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA), np.uint8)
-    return np.asarray(cv2.resize(pixels, size), np.uint8)
+    def narrowed(rows: Pixels) -> Image.Image:
+        return Image.fromarray(rows).resize((size[0], len(rows)), Image.Resampling.BILINEAR)
+
+    if height * width < _WORTH_TWO_THREADS or height < 2 or pixels.shape[2:] != (3,):
+        return np.asarray(Image.fromarray(pixels).resize(size, Image.Resampling.BILINEAR))
+    # Pillow filters the rows and then the columns, so sharing out the rows changes no value.
+    both = Image.new("RGB", (size[0], height))
+    with ThreadPoolExecutor(1) as other:
+        lower = other.submit(narrowed, pixels[height // 2 :])
+        both.paste(narrowed(pixels[: height // 2]))
+        both.paste(lower.result(), (0, height // 2))
+    return np.asarray(both.resize(size, Image.Resampling.BILINEAR))
 
 
 def write_image(path: Path, pixels: Pixels) -> None:
