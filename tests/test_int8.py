@@ -17,19 +17,19 @@ from crowdped.synthetic.figures import draw_figure, draw_street
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
     root = tmp_path_factory.mktemp("pictures")
-    write_crowds(root, "val", draw_figure, draw_street, count=8, size=(256, 192), max_people=8)
+    write_crowds(root, "val", draw_figure, draw_street, count=12, size=(256, 192), max_people=8)
     return sorted((root / "Images").iterdir())
 
 
 @pytest.fixture(scope="module")
 def original():
     model, card = read_model("pretrained/fast")
-    card.min_size = 192
+    card.min_size, card.score_threshold = 192, 0.25  # it is less sure of drawn figures than of people
     return trace(model, card), card
 
 
 def test_a_good_export_stays_close_and_claims_no_scores(original, pictures, tmp_path):
-    graph, card, agreement = quantize.checked_int8(*original, list(map(str, pictures)), 4)
+    graph, card, agreement = quantize.checked_int8(*original, list(map(str, pictures)), 6)
     assert original[1].scores and not card.scores and card.score_threshold == original[1].score_threshold
     assert 95 < agreement <= 100 and "QuantizeLinear" in {node.op_type for node in graph.graph.node}
     save_onnx(graph, card, tmp_path / "m.onnx")
@@ -44,7 +44,7 @@ def test_a_bad_export_is_refused(contrast, message, original, pictures, tmp_path
     calibrate = quantize.quantize
     monkeypatch.setattr(quantize, "quantize", lambda graph, images: calibrate(graph, [images[0] // 40 + 120]))
     with pytest.raises(CrowdpedError, match=message):
-        quantize.checked_int8(*original, [str(tmp_path)], 4)
+        quantize.checked_int8(*original, [str(tmp_path)], 6)
 
 
 def test_the_command_writes_a_file_that_runs_without_torch(trained, data, tmp_path, monkeypatch):
