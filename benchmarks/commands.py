@@ -1,7 +1,6 @@
 """Whole commands from a cold start, on a small and a larger input, as multiples of importing torch."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,16 +13,10 @@ from crowdped.synthetic.figures import draw_figure, draw_street
 from .harness import hardware
 
 
-def _run(words: list[str], folder: str) -> tuple[float, float]:
-    """The seconds and the peak MiB."""
+def _seconds(words: list[str], folder: str) -> float:
     started = time.perf_counter()
-    process = subprocess.Popen(
-        [sys.executable, *words], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{' '.join(words)} failed.")
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    subprocess.run([sys.executable, *words], cwd=folder, capture_output=True, check=True)
+    return time.perf_counter() - started
 
 
 def main() -> None:
@@ -47,11 +40,11 @@ def main() -> None:
     ]
     with tempfile.TemporaryDirectory() as folder:
         write_crowds(Path(folder), "val", draw_figure, draw_street, count=args.images, size=(640, 480), max_people=24)
-        unit = min(_run(["-c", "import torch, torchvision"], folder)[0] for _ in range(2))
+        unit = min(_seconds(["-c", "import torch, torchvision"], folder) for _ in range(2))
         print(f"{hardware('cpu')}; importing torch and torchvision takes {unit:.1f} s")
         for command in commands:
-            seconds, peak = _run(["-m", "crowdped", *command.split()], folder)
-            print(f"{command[:60]:<62}{seconds:6.1f} s {peak:6.0f} MiB {seconds / unit:6.1f}×", flush=True)
+            seconds = _seconds(["-m", "crowdped", *command.split()], folder)
+            print(f"{command[:60]:<62}{seconds:6.1f} s {seconds / unit:6.1f}×", flush=True)
 
 
 if __name__ == "__main__":
