@@ -24,7 +24,7 @@ from .harness import Step, Timing, hardware
 ALL, GELU, RPN = "all", "GELU on a contiguous view", "sampled RPN backward"
 SWITCHES_OFF: dict[str, Callable[[], AbstractContextManager[Any]]] = {
     ALL: nullcontext,
-    "pyramid look-up": lambda: patch.object(PyramidPooler, "uses_table", False),
+    "pyramid look-up": lambda: patch.object(PyramidPooler, "uses_table", lambda *_: False),
     RPN: lambda: patch.object(CrowdRPN, "can_sample_first", lambda _: False),
     GELU: lambda: patch.object(ChannelsLastGELU, "forward", lambda _, x: torch.nn.functional.gelu(x)),
 }

@@ -12,6 +12,7 @@ MODEL:
     OUT_FEATURES: [res2, res3, res4, res5]
   PROPOSAL_GENERATOR:
     NAME: CrowdRPN
+    MIN_SIZE: 2
   RPN:
     SMOOTH_L1_BETA: 1.0
     PRE_NMS_TOPK_TRAIN: 12000
@@ -27,11 +28,13 @@ MODEL:
     NAME: FastRCNNConvFCHead
     NUM_FC: 2
     POOLER_RESOLUTION: 7
-    POOLER_SAMPLING_RATIO: 2
+    POOLER_SAMPLING_RATIO: 0
     SMOOTH_L1_BETA: 1.0
   RETINANET:
     NUM_CLASSES: 1
     TOPK_CANDIDATES_TEST: 5000  # over all levels together
+  V2F:
+    BEST_ANCHOR_PER_LEVEL: True
 DATASETS:
   TRAIN: [crowdhuman_train]
   TEST: [crowdhuman_val]

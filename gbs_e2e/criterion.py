@@ -27,7 +27,7 @@ class Assignment:
     quality: Tensor  # (P, L)
     matched: tuple[Tensor, Tensor]  # the person and the location of each positive
     auxiliary: tuple[Tensor, Tensor] | None  # the same for the one-to-many loss
-    ignored: Tensor  # (B, L), inside an ignore region
+    ignored: Tensor  # (B, L), inside an ignore region and outside every person
     sampled: Tensor  # (B, L), the chosen negatives
     weight: Tensor  # (B, L), on the classification loss
     response: Tensor | None  # (B, L)
@@ -106,7 +106,8 @@ class OneToOneCriterion(nn.Module):
                 person = person[location >= 0]
             matched = person, location[person]
             positive = _mask(logits, people, *matched)
-            ignored = regions.membership() @ grid.inside(regions.boxes).float() > 0
+            # With no NMS, a person's other locations must be negatives even under an ignore region.
+            ignored = regions.cover(grid) & ~people.cover(grid)
 
             auxiliary = None
             if self.aux_weight or self.aux_box_weight:

@@ -49,6 +49,10 @@ class BatchBoxes:
         """(B, P): 1 where a box belongs to an image."""
         return (torch.arange(len(self.counts), device=self.image.device)[:, None] == self.image).float()
 
+    def cover(self, grid: Grid) -> Tensor:
+        """(B, L): which locations lie inside a box of their image."""
+        return self.membership() @ grid.inside(self.boxes).float() > 0
+
     def clipped(self, image_sizes: Sequence[tuple[int, int]]) -> Tensor:
         """The part of each box that lies inside its image."""
         limits = torch.tensor([(width, height) * 2 for height, width in image_sizes])

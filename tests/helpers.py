@@ -139,6 +139,15 @@ def two_people():
     return sample([[10, 10, 50, 90], [60, 20, 100, 120]], [[10, 10, 50, 50], [60, 20, 100, 96]], [[100, 0, 128, 30]])
 
 
+class FixedProposals(torch.nn.Module):
+    def __init__(self, proposals):
+        super().__init__()
+        self.proposals = proposals
+
+    def forward(self, images, features, targets=None):
+        return [Instances(size, proposal_boxes=Boxes(self.proposals)) for size in images.image_sizes], {}
+
+
 def random_boxes(count, generator, span=100.0, largest=40.0):
     corner = torch.rand(count, 2, generator=generator) * span
     return torch.cat([corner, corner + 2 + torch.rand(count, 2, generator=generator) * largest], dim=1)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from detectron2.structures import Boxes, pairwise_iou
 from detectron2.utils import comm
-from helpers import boxes, random_boxes, sample, tiny_model, two_people
+from helpers import FixedProposals, boxes, random_boxes, sample, tiny_model, two_people
 from torch import nn
 from torchvision.ops import generalized_box_iou_loss
 
@@ -42,19 +42,64 @@ def test_alpha_and_beta_weight_the_fen_and_the_epm():
     assert default["loss_epm"] == pytest.approx(5 * math.log(2), rel=0.01)  # five parts, each at even odds
 
 
-def test_the_fen_samples_the_vdns_regressed_boxes_and_the_true_ones_and_sends_it_no_gradient():
-    model, pooled = tiny_model("mini/v2f"), {}
+def test_the_fen_samples_the_regressed_boxes_of_all_proposals_and_the_true_ones_and_sends_the_vdn_no_gradient():
+    model, pooled = tiny_model("crowdhuman/v2f_R50"), []
     regression = model.detector.roi_heads.box_predictor.bbox_pred
     nn.init.zeros_(regression.weight)
     regression.bias.data = torch.tensor([0.5, 0, 0, 0])  # a twentieth of the width to the right
-    for name, part in (("vdn", model.detector.roi_heads), ("fen", model.fen)):
-        part.pooler.register_forward_pre_hook(lambda _, inputs, name=name: pooled.update({name: inputs[1]}))
+    model.detector.roi_heads.box_predictor.cls_score.bias.data = torch.tensor([-20.0, 0])  # far below any threshold
+    near = boxes(*VISIBLE).repeat(600, 1) + torch.rand(1200, 4) * 4 - 2
+    proposals = torch.cat([near, boxes([0, 60, 20, 80]) + torch.rand(300, 4)])
+    model.detector.proposal_generator = FixedProposals(proposals)
+    model.fen.pooler.register_forward_pre_hook(lambda _, inputs: pooled.append(inputs[1]))
     losses = model([two_people()])
-    moved = pooled["vdn"] + (pooled["vdn"][:, 2:3] - pooled["vdn"][:, :1]) / 20 * torch.tensor([1, 0, 1, 0])
-    distance = (pooled["fen"][:, None] - torch.cat([boxes(*VISIBLE), moved])).abs().amax(dim=2).min(dim=1)
-    assert distance.values.max() < 1e-3 and {0, 1} < set(distance.indices.tolist())
+    moved = proposals + (proposals[:, 2:3] - proposals[:, :1]) / 20 * torch.tensor([1, 0, 1, 0])
+    distance, source = (pooled[0][:, None] - torch.cat([moved, boxes(*VISIBLE)])).abs().amax(dim=2).min(dim=1)
+    assert distance.max() < 1e-3 and len(source.unique()) == 1000  # though the VDN's own loss has 32
+    assert ((source >= 1200) & (source < 1500)).sum() == 100
     (losses["loss_fen"] + losses["loss_epm"]).backward()
-    assert regression.bias.grad is None and model.backbone.fpn_output3.weight.grad.any()
+    assert regression.bias.grad is None and model.backbone.fpn_output2.weight.grad.any()
+
+    model.detector.proposal_generator = FixedProposals(proposals[1200:])
+    model([two_people()])
+    assert sorted(pooled[1].tolist()) == VISIBLE
+
+
+def rpn_labels(people, size, overrides=None):
+    rpn = tiny_model("crowdhuman/faster_rcnn_R50", {"MODEL.RPN.BATCH_SIZE_PER_IMAGE": 2000} | (overrides or {}))
+    rpn, maps = rpn.proposal_generator, [torch.zeros(1, 1, *(-(-x // 2**n) for x in size)) for n in range(2, 7)]
+    anchors = rpn.anchor_generator(maps)
+    (labels,), (wanted,) = rpn.label_and_sample_anchors(anchors, [sample(people, size=size)["instances"]])
+    sizes = [len(level) for level in anchors]
+    return zip(anchors, (labels == 1).split(sizes), wanted.split(sizes), strict=True)
+
+
+def test_each_person_has_one_best_anchor_on_every_level_and_it_learns_that_person():
+    people = boxes([100, 60, 140, 250], [300, 30, 480, 380], [330, 80, 339, 110])  # no anchor reaches IoU 0.9
+    for anchors, positive, wanted in rpn_labels(people, (512, 512), {"MODEL.RPN.IOU_THRESHOLDS": "[0.3,0.9]"}):
+        overlap = pairwise_iou(Boxes(people), anchors)
+        person = (wanted[positive][:, None] == people).all(dim=2).long().argmax(dim=1)
+        assert sorted(person.tolist()) == [0, 1, 2]
+        torch.testing.assert_close(overlap[person, positive], overlap.amax(dim=1)[person], rtol=2e-3, atol=0)
+    once = rpn_labels(people[:2], (512, 512), {"MODEL.V2F.BEST_ANCHOR_PER_LEVEL": False})
+    assert [bool(positive.any()) for _, positive, _ in once].count(True) == 2
+
+
+def test_the_dense_rpn_pass_has_the_same_labels(monkeypatch):
+    model = tiny_model("crowdhuman/faster_rcnn_R50")
+    sampled = losses_of(model, two_people(), sample(seed=1))
+    monkeypatch.setattr(model.proposal_generator, "can_sample_first", lambda: False)
+    assert losses_of(model, two_people(), sample(seed=1)) == pytest.approx(sampled, rel=1e-4)
+
+
+def test_the_papers_configs_pool_adaptively_and_drop_proposals_of_two_pixels():
+    model = tiny_model("crowdhuman/v2f_R50")
+    assert model.fen.pooler.sampling_ratio == model.detector.roi_heads.pooler.sampling_ratio == 0
+    anchors = boxes([0, 0, 1.5, 50], [10, 0, 13, 50], [20, 0, 70, 1], [30, 30, 60, 60])
+    (found,) = model.detector.proposal_generator.predict_proposals(
+        [Boxes(anchors)], [torch.tensor([[4.0, 3, 2, 1]])], [torch.zeros(1, 4, 4)], [(96, 128)]
+    )
+    assert torch.equal(found.proposal_boxes.tensor, anchors[1::2]) and found.objectness_logits.tolist() == [3, 1]
 
 
 def test_the_rpn_suppresses_across_levels_clips_nothing_and_knows_no_ignore_region():

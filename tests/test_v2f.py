@@ -3,8 +3,8 @@ import torch
 from detectron2.modeling.matcher import Matcher
 from detectron2.modeling.meta_arch.dense_detector import permute_to_N_HWA_K
 from detectron2.modeling.poolers import ROIPooler
-from detectron2.structures import Boxes, Instances, pairwise_iou
-from helpers import boxes, random_boxes, sample, tiny_model, two_people
+from detectron2.structures import Boxes, pairwise_iou
+from helpers import FixedProposals, boxes, random_boxes, sample, tiny_model, two_people
 from torch import nn
 
 from v2f import PartAwareModule, PyramidPooler
@@ -20,15 +20,6 @@ pytestmark = pytest.mark.usefixtures("storage")
 def pyramid(channels=32, images=2, shapes=((24, 32), (12, 16), (6, 8))):
     torch.manual_seed(0)
     return {f"p{3 + i}": torch.randn(images, channels, *shape, requires_grad=True) for i, shape in enumerate(shapes)}
-
-
-class FixedProposals(nn.Module):
-    def __init__(self, proposals):
-        super().__init__()
-        self.proposals = proposals
-
-    def forward(self, images, features, targets=None):
-        return [Instances(size, proposal_boxes=Boxes(self.proposals)) for size in images.image_sizes], {}
 
 
 def rigged(proposals, config="mini/v2f", fen_deltas=(0, 0, 0, 0), overrides=None):
@@ -169,12 +160,19 @@ def assert_same_values_and_gradients(ours, theirs, inputs):
     torch.testing.assert_close(*gradients, atol=1e-3, rtol=1e-3)
 
 
-def test_the_pooler_equals_detectron2_on_and_off_the_map():
-    features = pyramid(channels=4)
-    rois = random_boxes(60, torch.Generator().manual_seed(0), span=300, largest=700) - 100
-    ours = PyramidPooler(in_features=list(features), strides=[8, 16, 32])(features, rois, torch.arange(60) // 30)
-    theirs = ROIPooler(7, [1 / 8, 1 / 16, 1 / 32], 2, "ROIAlignV2")([*features.values()], [*map(Boxes, rois.split(30))])
+@pytest.mark.parametrize(("ratio", "as_on_a_gpu"), [(2, False), (0, False), (0, True)])
+def test_the_pooler_equals_detectron2_on_and_off_the_map(ratio, as_on_a_gpu, monkeypatch):
+    features, generator = pyramid(channels=4), torch.Generator().manual_seed(0)
+    odd = boxes([0, 0, 0, 0], [20, 20, 20, 90], [-4000, -3000, 5000, 4000], [-900, 50, 900, 53])
+    rois = torch.cat([random_boxes(60, generator, span=300, largest=700) - 100, random_boxes(16, generator), odd])
+    pooler = PyramidPooler(in_features=list(features), strides=[8, 16, 32], sampling_ratio=ratio)
+    if as_on_a_gpu:
+        monkeypatch.setattr(pooler, "_look_up", pooler._pool_on_all_levels)
+    ours = pooler(features, rois, torch.arange(80) // 40)
+    stock = ROIPooler(7, [1 / 8, 1 / 16, 1 / 32], ratio, "ROIAlignV2")
+    theirs = stock([*features.values()], [*map(Boxes, rois.split(40))])
     assert_same_values_and_gradients(ours, theirs, list(features.values()))
+    assert pooler(features, rois[:0], torch.arange(0)).shape == (0, 4, 7, 7)
 
 
 def test_the_rpn_head_at_sampled_anchors_equals_the_dense_head():

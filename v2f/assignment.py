@@ -1,5 +1,7 @@
 """Which boxes train as whom. Whole batches at once, with no host-device synchronisation."""
 
+from collections.abc import Iterator
+
 import torch
 from detectron2.modeling.matcher import Matcher
 from torch import Tensor
@@ -7,6 +9,7 @@ from torch import Tensor
 from .boxes import area, covered_share, iou
 
 IGNORED_SHARE = 0.5
+_TIE = 1e-3  # overlaps this close, as a share, are drawn between: rounding alone parts equal ones
 # Overlaps held at once. A CPU is fastest when they fit its cache, a GPU when kernels are few.
 _CPU_BLOCK, _GPU_BLOCK = 2**20, 2**26
 
@@ -35,31 +38,49 @@ def label_overlaps(overlap: Tensor, matcher: Matcher) -> Tensor:
     return label
 
 
-def match_anchors(anchors: Tensor, people: Tensor, matcher: Matcher) -> tuple[Tensor, Tensor, Tensor]:
+def _overlaps(anchors: Tensor, people: Tensor) -> Iterator[Tensor]:
+    """The (B, n, A) IoU of a few people at a time."""
+    columns = _by_coordinate(anchors)
+    return (iou(block, columns) for block in _blocks(people, len(anchors)))
+
+
+def match_anchors(
+    anchors: Tensor, people: Tensor, matcher: Matcher, one_best: bool = False
+) -> tuple[Tensor, Tensor, Tensor]:
     """Faster R-CNN's anchor labels, in memory that does not grow with the crowd.
 
     Args:
         anchors: (A, 4).
         people: (B, N, 4), padded with empty boxes.
         matcher: its thresholds, labels and rule for each person's best anchor are applied here.
+        one_best: CrowdDet's form of that rule. Of the anchors that tie for best, one is drawn, and it learns that
+            person even if it overlaps another more. Run on one level, Detectron2's form would make every
+            small anchor inside a large person positive.
 
     Returns:
         The person, the positive mask and the negative mask, each (B, A).
     """
     best = anchors.new_zeros(len(people), len(anchors))
     person = torch.zeros_like(best, dtype=torch.long)
-    someones_best = torch.zeros_like(best, dtype=torch.bool)
-    columns, first = _by_coordinate(anchors), 0
-    for block in _blocks(people, len(anchors)):
-        overlap = iou(block, columns)
-        someones_best |= (overlap >= overlap.amax(dim=2, keepdim=True).clamp(min=1e-9)).any(dim=1)
+    claimant = torch.full_like(person, -1)  # the last person whose best anchor this is
+    lot = 1 + _TIE * torch.rand(len(anchors), device=anchors.device) if one_best else None
+    first = 0
+    for overlap in _overlaps(anchors, people):
         value, index = overlap.max(dim=1)
         person = torch.where(value > best, index + first, person)
         best = torch.maximum(best, value)
-        first += block.shape[1]
+        if lot is None:
+            tops = (overlap >= overlap.amax(dim=2, keepdim=True).clamp(min=1e-9)).any(dim=1)
+            claimant.masked_fill_(tops, 0)
+        else:
+            top, anchor = overlap.mul_(lot).max(dim=2)
+            number = torch.arange(first, first + overlap.shape[1], device=anchors.device)
+            claimant.scatter_reduce_(1, anchor, torch.where(top > 0, number, -1), "amax")
+        first += overlap.shape[1]
     label = label_overlaps(best, matcher)
     if matcher.allow_low_quality_matches:
-        label.masked_fill_(someones_best, 1)
+        label.masked_fill_(claimant >= 0, 1)
+        person = claimant.where(claimant >= 0, person) if one_best else person
     return person, label == 1, label == 0
 
 

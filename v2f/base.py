@@ -139,6 +139,12 @@ class NMSDetector(nn.Module):
     ) -> tuple[Losses, Candidates]:
         raise NotImplementedError
 
+    def losses_alone(
+        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
+    ) -> Losses:
+        """As a model of its own. A subclass whose candidates cost time leaves them out here."""
+        return self.losses(images, features, targets, ignore)[0]
+
     def propose(self, images: ImageList, features: Features) -> list[Instances]:
         raise NotImplementedError
 
@@ -173,5 +179,5 @@ class NMSDetector(nn.Module):
         if self.training:
             targets, ignore = [*map(read_people, batched_inputs)], [*map(read_ignore_regions, batched_inputs)]
             with gathered_logs():
-                return self.losses(images, Pyramid(self.backbone(images.tensor)), targets, ignore)[0]
+                return self.losses_alone(images, Pyramid(self.backbone(images.tensor)), targets, ignore)
         return to_original_size(self.detect(images), batched_inputs)

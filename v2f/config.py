@@ -17,6 +17,8 @@ def add_v2f_config(cfg: CfgNode) -> None:
     v2f.NMS_ON = "visible"
     # CrowdRCNN regresses a visible box beside the full one (Table 3's V&F).
     v2f.PARALLEL_VISIBLE = False
+    # CrowdRPN gives each person a positive anchor on every level, as CrowdDet does, not one over all levels.
+    v2f.BEST_ANCHOR_PER_LEVEL = False
     # Table 9, at evaluation: "P-VDN", "P-VDN+NMS" or "P-FEN" replaces that stage by the truth.
     v2f.ORACLE = ""
 

@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .boxes import covered_share
+from .ranks import normaliser
 
 # x1, y1, x2, y2 as fractions of the full box, after OR-CNN's Fig. 1.
 PARTS = {
@@ -53,4 +54,4 @@ class PartAwareModule(nn.Module):
         """Eq. 3, summed over parts and averaged over the ``known`` samples. No part of a negative is visible."""
         labels = part_labels(visible, full, self.hard) * positive[:, None]
         loss = F.binary_cross_entropy_with_logits(self(hidden), labels, known[:, None].float(), reduction="sum")
-        return self.loss_weight * loss / known.sum().clamp(min=1)
+        return self.loss_weight * loss / normaliser(known)

@@ -17,6 +17,7 @@ from .epm import PartAwareModule
 from .logs import log_samples
 from .pooler import PyramidPooler
 from .precision import OutputLayer
+from .ranks import normaliser
 from .roi_heads import box_head_from_config, box_loss_from_config
 
 
@@ -116,7 +117,7 @@ class FullBodyEstimator(nn.Module):
             self.box_loss_type,
             self.smooth_l1_beta,
         )
-        losses = {"loss_fen": self.loss_weight * loss / max(len(boxes), 1)}
+        losses = {"loss_fen": self.loss_weight * loss / normaliser(used)}
         if self.epm is not None:
             losses["loss_epm"] = self.epm.loss(hidden, boxes, wanted, positive, both_known[image])
         return losses

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from itertools import pairwise
 from typing import Any
 
@@ -11,6 +12,7 @@ from detectron2.layers import ShapeSpec
 from torch import Tensor, nn
 from torchvision.ops import roi_align, roi_pool
 
+from .bins import cross, fixed_taps, pool_adaptively
 from .boxes import area
 from .pyramid import Pyramid
 
@@ -21,9 +23,9 @@ _TYPES = ("ROIAlignV2", "ROIAlign", "ROIPool")
 class PyramidPooler(nn.Module):
     """Gives the values of Detectron2's ``ROIPooler``.
 
-    torchvision's kernel wants fp32 maps with channels first, one level at a time. ROIAlignV2 with
-    a fixed sampling ratio instead reads whole channel vectors from one table, which is several times
-    faster, in ONNX Runtime too.
+    torchvision's kernel wants fp32 maps with channels first, one level at a time. ROIAlignV2 instead
+    reads whole channel vectors from one table, which is several times faster. With a ``sampling_ratio`` of 0,
+    where the work depends on the boxes, only a CPU does so: a GPU and an ONNX export keep the kernel.
     """
 
     @configurable
@@ -58,43 +60,33 @@ class PyramidPooler(nn.Module):
             "pooler_type": head.POOLER_TYPE,
         }
 
-    @property
-    def uses_table(self) -> bool:
-        return self.pooler_type == "ROIAlignV2" and self.sampling_ratio > 0
-
     def forward(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor) -> Tensor:
         """Pool (R, 4) boxes, each from the image that (R,) ``image`` names, into (R, C, size, size)."""
         boxes = boxes.detach().nan_to_num(0.0, 0.0, 0.0)  # a diverged model must reach the loss check
         finest = int(math.log2(self.strides[0]))
         level = torch.floor(CANONICAL_LEVEL - finest + torch.log2(area(boxes).clamp(min=1).sqrt() / CANONICAL_SIZE))
         level = level.clamp(0, len(self.strides) - 1).long()
-        if not self.uses_table:
-            return self._pool_by_level(features, boxes, image, level)
+        if self.uses_table(boxes):
+            return self._look_up(features, boxes, image, level)
+        if boxes.is_cuda and self.pooler_type == "ROIAlignV2" and self.sampling_ratio <= 0:
+            return self._pool_on_all_levels(features, boxes, image, level)
+        return self._pool_by_level(features, boxes, image, level)
 
+    def uses_table(self, boxes: Tensor) -> bool:
+        if self.pooler_type != "ROIAlignV2":
+            return False
+        return self.sampling_ratio > 0 or not (boxes.is_cuda or torch.jit.is_tracing() or len(boxes) == 0)
+
+    def _look_up(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor) -> Tensor:
         table = Pyramid.of(features).table(self.in_features)
         first, height, width = table.layout(self.in_features)[level].unbind(1)
         stride = self.strides[0] * 2.0**level
-        corners = (boxes / stride[:, None] - 0.5).view(-1, 2, 2)
-        cell, share = self._taps(corners[:, 0], corners[:, 1], torch.stack([width, height], dim=1))
-        row = (first + image * height * width)[:, None, None] + cell[:, 1] * width[:, None, None]
-        index = row[:, :, None, :, None] + cell[:, 0, None, :, None, :]
-        weight = share[:, 1, :, None, :, None] * share[:, 0, None, :, None, :]
-        bins = (-1, self.resolution, self.resolution, (2 * self.sampling_ratio) ** 2)
-        return table.blend(index.reshape(bins), weight.reshape(bins)).permute(0, 3, 1, 2)
-
-    def _taps(self, start: Tensor, end: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
-        """The cells that each bin reads along x and along y, and their weights: (R, 2, bins, taps) each."""
-        samples = self.resolution * self.sampling_ratio
-        along = (torch.arange(samples, device=start.device) + 0.5) / samples
-        position, last = start[..., None] + along * (end - start)[..., None], size[..., None] - 1
-        on_map = ((position >= -1) & (position <= last + 1)) / self.sampling_ratio
-        position = torch.minimum(position.clamp(min=0), last)
-        low = position.long()
-        fraction = position - low
-        cell = torch.stack([low, torch.minimum(low + 1, last)], dim=-1)
-        share = torch.stack([1 - fraction, fraction], dim=-1) * on_map[..., None]
-        shape = (-1, 2, self.resolution, 2 * self.sampling_ratio)
-        return cell.view(shape), share.view(shape)
+        start, end = (boxes / stride[:, None] - 0.5).view(-1, 2, 2).unbind(1)
+        origin, size = first + image * height * width, torch.stack([width, height], dim=1)
+        if self.sampling_ratio <= 0:
+            return pool_adaptively(table, origin, size, start, end, self.resolution).permute(0, 3, 1, 2)
+        cell, share = fixed_taps(start, end, size, self.resolution, self.sampling_ratio)
+        return table.blend(*cross(origin, width, *cell.unbind(1), *share.unbind(1))).permute(0, 3, 1, 2)
 
     def _pool_by_level(self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor) -> Tensor:
         rois = torch.cat([image[:, None].to(boxes.dtype), boxes], dim=1)
@@ -104,6 +96,18 @@ class PyramidPooler(nn.Module):
             for name, stride, member in zip(self.in_features, self.strides, members, strict=True)
         ]
         return torch.cat(pooled)[torch.cat(members).argsort()]
+
+    def _pool_on_all_levels(
+        self, features: Mapping[str, Tensor], boxes: Tensor, image: Tensor, level: Tensor
+    ) -> Tensor:
+        """Sorting boxes by level would wait for the GPU. An empty box takes no adaptive samples, and gives 0."""
+        pooled = (
+            self._pool_level(
+                features[name].float(), torch.cat([image[:, None], boxes * (level == number)[:, None]], 1), 1 / stride
+            )
+            for number, (name, stride) in enumerate(zip(self.in_features, self.strides, strict=True))
+        )
+        return reduce(torch.add, pooled)
 
     def _pool_level(self, level: Tensor, rois: Tensor, scale: float) -> Tensor:
         if self.pooler_type == "ROIPool":

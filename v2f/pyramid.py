@@ -53,27 +53,31 @@ class Table:
         if torch.jit.is_tracing():  # ONNX has no such operator, and all taps at once would fill the memory
             strips = zip(index.unbind(1), weight.unbind(1), strict=True)
             return torch.stack([(shares[..., None, :] @ self.rows[taps])[..., 0, :] for taps, shares in strips], dim=1)
-        blended = _Blend.apply(self.rows, index.flatten(0, 2), weight.flatten(0, 2).to(self.rows.dtype))
+        blended = _Blend.apply(self.rows, index.flatten(0, 2), weight.flatten(0, 2).to(self.rows.dtype), None)
         return blended.unflatten(0, index.shape[:3])
+
+    def blend_ragged(self, index: Tensor, weight: Tensor, lengths: Tensor) -> Tensor:
+        """The same for sums of different (N,) ``lengths``, whose terms lie end to end: (N, C)."""
+        return _Blend.apply(self.rows, index, weight.to(self.rows.dtype), lengths)
 
 
 class _Blend(torch.autograd.Function):
     """``embedding_bag`` whose backward pass is the transposed bag: faster than its own, and repeatable."""
 
     @staticmethod
-    def forward(ctx: Any, rows: Tensor, index: Tensor, weight: Tensor) -> Tensor:
-        ctx.save_for_backward(index, weight)
+    def forward(ctx: Any, rows: Tensor, index: Tensor, weight: Tensor, lengths: Tensor | None) -> Tensor:
+        ctx.save_for_backward(index, weight, lengths)
         ctx.num_rows = len(rows)
-        return F.embedding_bag(index, rows.detach(), per_sample_weights=weight, mode="sum")
+        starts = None if lengths is None else lengths.cumsum(0) - lengths
+        return F.embedding_bag(index, rows.detach(), starts, per_sample_weights=weight, mode="sum")
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:  # type: ignore[override]
-        index, weight = ctx.saved_tensors
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None, None]:  # type: ignore[override]
+        index, weight, lengths = ctx.saved_tensors
         if not len(index):
-            return grad.new_zeros(ctx.num_rows, grad.shape[1]), None, None
+            return grad.new_zeros(ctx.num_rows, grad.shape[1]), None, None, None
         row, order = index.flatten().int().sort(stable=True)
         starts = torch.searchsorted(row, torch.arange(ctx.num_rows, device=row.device, dtype=row.dtype))
-        summed = F.embedding_bag(
-            order // index.shape[1], grad.contiguous(), starts, per_sample_weights=weight.flatten()[order], mode="sum"
-        )
-        return summed, None, None
+        bag = order // index.shape[1] if lengths is None else torch.repeat_interleave(lengths)[order]
+        summed = F.embedding_bag(bag, grad.contiguous(), starts, per_sample_weights=weight.flatten()[order], mode="sum")
+        return summed, None, None, None

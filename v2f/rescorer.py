@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from .assignment import in_ignore_region
 from .boxes import area, covered_share, iou, take, top_k
 from .precision import OutputLayer
+from .ranks import normaliser
 
 _PAIR_FEATURES = 12
 _OWN_FEATURES = 3
@@ -120,4 +121,4 @@ class NeighbourRescorer(nn.Module):
         target = one_to_one_targets(scores.detach(), visible, full, true_visible, true_full)
         counted = (target > 0) | ((area(visible) > 0) & ~in_ignore_region(full, ignore))
         loss = F.binary_cross_entropy_with_logits(logits, target, reduction="none") * (scores - target) ** 2
-        return self.loss_weight * (loss * counted).sum() / (area(true_full) > 0).sum().clamp(min=1)
+        return self.loss_weight * (loss * counted).sum() / normaliser(area(true_full) > 0)

@@ -11,7 +11,6 @@ from detectron2.modeling.matcher import Matcher
 from detectron2.modeling.meta_arch.dense_detector import permute_to_N_HWA_K
 from detectron2.modeling.meta_arch.retinanet import RetinaNetHead
 from detectron2.structures import Boxes, ImageList, Instances
-from detectron2.utils import comm
 from fvcore.nn import sigmoid_focal_loss
 from torch import Tensor, nn
 
@@ -23,6 +22,7 @@ from .config import check_one_class
 from .logs import log_samples
 from .precision import keep_outputs_in_fp32
 from .ragged import select
+from .ranks import normaliser
 
 
 @META_ARCH_REGISTRY.register()
@@ -112,11 +112,7 @@ class CrowdRetinaNet(NMSDetector):
         used = positive | (negative & ~in_ignore_region(anchors, pad_boxes(ignore, anchors.device)))
         log_samples("retinanet", positive, used)
 
-        positives = positive.sum() / comm.get_world_size()
-        if comm.get_world_size() > 1:  # or a rank with few people would outweigh the others
-            torch.distributed.all_reduce(positives)
-        positives = positives.clamp(min=1)
-
+        positives = normaliser(positive)
         focal = sigmoid_focal_loss(logits, positive.float(), self.focal_alpha, self.focal_gamma)
         image, anchor = positive.nonzero(as_tuple=True)
         wanted = people[image, person[image, anchor]]

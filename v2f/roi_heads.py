@@ -16,7 +16,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
 from .assignment import label_overlaps, match_boxes, sample_boxes
-from .base import Features, Losses
+from .base import Candidates, Features, Losses
 from .box_loss import check_loss_type, regression_loss
 from .boxes import area, iou, pad_boxes, suppress, take
 from .config import check_boxes_only, check_one_class
@@ -24,6 +24,7 @@ from .logs import log_samples
 from .pooler import PyramidPooler
 from .precision import OutputLayer
 from .ragged import RaggedBoxes, select
+from .ranks import normaliser
 
 # What each regression layer gives, learns, and calls its loss.
 _LAYERS = {
@@ -119,11 +120,7 @@ class CrowdROIHeads(ROIHeads):
     def forward(
         self, images: ImageList, features: Features, proposals: list[Instances], targets: list[Instances] | None = None
     ) -> tuple[list[Instances], Losses]:
-        """In training, the sampled proposals and the losses. Otherwise, each image's detections.
-
-        The sampled proposals are those of :meth:`label_and_sample_proposals`, with the detached
-        ``pred_boxes`` and ``pred_logits`` of each.
-        """
+        """In training, the sampled proposals and the losses. Otherwise, each image's detections."""
         if not self.training:
             return self._detect(features, proposals), {}
         if targets is None:
@@ -137,6 +134,13 @@ class CrowdROIHeads(ROIHeads):
         outputs = {name: layer(hidden) for name, layer in self.box_predictor.items()}
         classes = outputs.pop("cls_score")  # person, background
         return classes[:, 0] - classes[:, 1], outputs
+
+    @torch.no_grad()
+    def candidates(self, features: Features, proposals: list[Instances]) -> Candidates:
+        """The regressed box and the logit of every proposal, however low it scores."""
+        rois = RaggedBoxes([proposed.proposal_boxes.tensor for proposed in proposals])
+        logits, deltas = self.predict(features, rois.boxes, rois.image)
+        return rois.pad(self.box2box_transform.apply_deltas(deltas["bbox_pred"], rois.boxes)), rois.pad(logits)
 
     @torch.no_grad()
     def label_and_sample_proposals(self, proposals: list[Instances], targets: list[Instances]) -> list[Instances]:
@@ -192,11 +196,7 @@ class CrowdROIHeads(ROIHeads):
                 delta, rois.boxes, wanted, positive & (area(wanted) > 0),
                 self.box2box_transform, self.box_loss_type, self.smooth_l1_beta,
             )  # fmt: skip
-
-        boxes = self.box2box_transform.apply_deltas(deltas["bbox_pred"].detach(), rois.boxes)
-        for each, own_boxes, own_logits in zip(sampled, rois.split(boxes), rois.split(logits.detach()), strict=True):
-            each.pred_boxes, each.pred_logits = Boxes(own_boxes), own_logits
-        samples = used.sum().clamp(min=1)
+        samples = normaliser(used)
         return {name: loss / samples for name, loss in losses.items()}
 
     def _detect(self, features: Features, proposals: list[Instances]) -> list[Instances]:

@@ -32,16 +32,27 @@ class TwoStage:
     def losses(
         self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
     ) -> tuple[Losses, Candidates]:
+        losses, proposals = self._learn(images, features, targets, ignore)
+        if isinstance(self.roi_heads, CrowdROIHeads):
+            return losses, self.roi_heads.candidates(features, proposals)
+        with torch.no_grad():
+            return losses, as_candidates(self._run_heads(images, features, proposals))
+
+    def losses_alone(
+        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
+    ) -> Losses:
+        """With no FEN behind, the heads need no second pass."""
+        return self._learn(images, features, targets, ignore)[0]
+
+    def _learn(
+        self, images: ImageList, features: Features, targets: list[Instances], ignore: list[Tensor]
+    ) -> tuple[Losses, list[Instances]]:
         targets = [to_device(target, images.device) for target in targets]
         proposals, proposal_losses = self.proposal_generator(images, features, targets)
-        sampled, losses = self.roi_heads(
+        _, losses = self.roi_heads(
             images, self._for_heads(features), self._without_ignored(proposals, targets, ignore), targets
         )
-        if not isinstance(self.roi_heads, CrowdROIHeads):  # others keep the boxes that they regress to themselves
-            with torch.no_grad():
-                return proposal_losses | losses, as_candidates(self._run_heads(images, features, proposals))
-        rois = RaggedBoxes([each.pred_boxes.tensor * (each.gt_classes >= 0)[:, None] for each in sampled])
-        return proposal_losses | losses, (rois.pad(rois.boxes), rois.pad(torch.cat([x.pred_logits for x in sampled])))
+        return proposal_losses | losses, proposals
 
     def propose(self, images: ImageList, features: Features) -> list[Instances]:
         # CrowdRPN needs no targets in training mode, where it keeps its numbers of proposals for training.

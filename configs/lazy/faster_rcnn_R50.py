@@ -28,6 +28,8 @@ model = L(CrowdRCNN)(
         positive_fraction=0.5,
         pre_nms_topk=[12000, 6000],
         post_nms_topk=[2000, 1000],
+        min_box_size=2,
+        best_anchor_per_level=True,
         smooth_l1_beta=1.0,
     ),
     roi_heads=L(CrowdROIHeads)(**_roi_head),

@@ -23,6 +23,7 @@ MODEL:
     BATCH_SIZE_PER_IMAGE: 256
   ROI_BOX_HEAD:
     FC_DIM: 512
+    POOLER_SAMPLING_RATIO: 2  # an ONNX export pools several times faster with a fixed ratio
   RETINANET:
     IN_FEATURES: [p3, p4, p5]
   V2F:

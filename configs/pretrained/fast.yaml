@@ -9,6 +9,8 @@ MODEL:
   ANCHOR_GENERATOR:
     SIZES: [[16, 32], [56, 92], [150, 260]]
     ASPECT_RATIOS: [[1.0, 2.0, 3.2]]
+  PROPOSAL_GENERATOR:
+    MIN_SIZE: 0
   RPN:
     PRE_NMS_TOPK_TRAIN: 1500
     POST_NMS_TOPK_TRAIN: 300
@@ -22,6 +24,7 @@ MODEL:
     FC_DIM: 384
     SMOOTH_L1_BETA: 0.3
   V2F:
+    BEST_ANCHOR_PER_LEVEL: False
     FEN:
       BATCH_SIZE_PER_IMAGE: 48
       LOSS_WEIGHT: 0.12  # at the paper's weights, these two losses are ten times the VDN's

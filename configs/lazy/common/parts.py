@@ -26,7 +26,7 @@ backbone = L(FPN)(
 
 # The R-CNN head and the FEN have the same architecture.
 roi_head = dict(
-    pooler=L(PyramidPooler)(in_features=["p2", "p3", "p4", "p5"], strides=[4, 8, 16, 32]),
+    pooler=L(PyramidPooler)(in_features=["p2", "p3", "p4", "p5"], strides=[4, 8, 16, 32], sampling_ratio=0),
     box_head=L(FastRCNNConvFCHead)(
         input_shape=L(ShapeSpec)(channels=256, height=7, width=7), conv_dims=[], fc_dims=[1024, 1024]
     ),
