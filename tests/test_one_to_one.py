@@ -156,6 +156,15 @@ def test_ignore_regions_are_never_negatives_and_empty_images_teach_background(sa
         assert (gradient[0, ignored] == 0).all() and (gradient[0, ~ignored] != 0).all()
 
 
+@pytest.mark.parametrize("sampler", [None, GaussianSampler()])
+def test_a_person_under_an_ignore_region_keeps_their_negatives(sampler):
+    criterion, predictions = OneToOneCriterion(sampler=sampler), predictions_of()
+    assignment = assign(criterion, predictions, [[16, 0, 48, 96]], ignore=[[0, 0, 64, 96]])
+    (gradient,) = torch.autograd.grad(criterion(predictions, assignment)["loss_cls"], predictions.logits)
+    x = predictions.grid.points[:, 0]
+    assert torch.equal(gradient[0] == 0, (x < 16) | ((x > 48) & (x < 64)))
+
+
 def test_inverse_distance_by_hand():
     assert inverse_distance(torch.tensor([0.0, 20, 60]), 20).tolist() == pytest.approx([2, 1 / 21, 0], abs=1e-6)
     assert inverse_distance(torch.tensor(99.0), 0).item() == pytest.approx(0.02)

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from unittest import mock
 
 import pytest
 import torch
@@ -32,7 +33,6 @@ FAMILIES = [
     "best",
     "v2f_one_to_one",
 ]
-UNSAMPLED = ["retinanet", "poto", "gbs"]
 EVERYTHING_DETECTED = {"MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0, "MODEL.RETINANET.SCORE_THRESH_TEST": 0}
 
 
@@ -41,15 +41,20 @@ def _experiment(name, data, folder):
     return tiny_experiment(f"mini/{name}", paths | EVERYTHING_DETECTED | {"TEST.DETECTIONS_PER_IMAGE": 100})
 
 
+def _same_draw_for_every_image(shape, device):
+    shape = (shape,) if isinstance(shape, int) else shape
+    return (torch.arange(shape[-1], device=device) * 0.618034 % 1).expand(shape)
+
+
 def _update(name, batch):
-    """One step's change to each weight. These models draw no random samples, and frozen norms see no neighbours."""
+    """One step's change to each weight. Frozen norms see no neighbours."""
     experiment = tiny_experiment(f"mini/{name}", {"MODEL.RESNETS.NORM": "FrozenBN", "SOLVER.OPTIMIZER": "SGD"})
     model = experiment.build_model()
     for key, value in model.state_dict().items():  # or random weights would overflow
         if key.endswith("conv3.norm.weight"):
             value.fill_(0.1)
     learner = Learner(experiment, model, torch.device("cpu"))
-    with EventStorage():
+    with EventStorage(), mock.patch("torch.rand", _same_draw_for_every_image):
         losses = learner.learn(batch)
     momenta = [learner.optimizer.state[each]["momentum_buffer"].flatten() for each in model.parameters()]
     return losses, torch.cat(momenta)
@@ -61,7 +66,7 @@ def _uneven_images():
 
 def _train_with_a_lonely_rank(data, folder):
     torch.set_num_threads(1)
-    updates = {name: _update(name, [_uneven_images()[comm.get_rank()]]) for name in UNSAMPLED}
+    updates = {name: _update(name, [_uneven_images()[comm.get_rank()]]) for name in FAMILIES}
     torch.save(updates, folder / f"updates{comm.get_rank()}.pt")
     nobody, only_ignored = sample(seed=1), sample(ignore=[[-900, -900, 900, 900]], seed=2)
     for name in FAMILIES:
@@ -97,7 +102,7 @@ def test_a_rank_with_nobody_keeps_in_step_and_scores_equal_one_ranks(name, two_r
     assert results[0] == results[1] and results[0].count('"dtboxes": [{') == 7
 
 
-@pytest.mark.parametrize("name", UNSAMPLED)
+@pytest.mark.parametrize("name", FAMILIES)
 def test_two_ranks_give_the_update_of_one_with_the_doubled_batch(name, two_ranks):
     losses, update = _update(name, _uneven_images())
     for rank in range(2):

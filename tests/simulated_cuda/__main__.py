@@ -55,7 +55,7 @@ def run(config, capability, batch, overrides=None):
 AMPERE, VOLTA, BOTH = (8, 0), (7, 0), [two_people(), sample(**SMALL)]
 EVERY_PART = {"MODEL.ONE_TO_ONE.MAX_FILTER": True, "MODEL.ONE_TO_ONE.SCORE_THRESH_TEST": 0}
 report = {
-    "best": run("mini/best", AMPERE, BOTH),
+    "best": run("mini/best", AMPERE, BOTH, {"MODEL.ROI_BOX_HEAD.POOLER_SAMPLING_RATIO": 0}),
     "one box": run("mini/v2f", VOLTA, [one_box("full"), one_box("visible")]),
     "retinanet": run("mini/v2f_retinanet", AMPERE, BOTH, {"MODEL.RETINANET.SCORE_THRESH_TEST": 0}),
     "gbs": run("mini/gbs_pd", AMPERE, BOTH, EVERY_PART),
