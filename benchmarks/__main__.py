@@ -51,7 +51,7 @@ def training(args: argparse.Namespace, folder: Path) -> None:
 
 
 def matching(args: argparse.Namespace, folder: Path) -> None:
-    names, on = ("gbs_pd", "poto"), (args.device, args.weights)
+    names, on = ("gbs", "poto"), (args.device, args.weights)
     for people in (workload.PEOPLE, 10 * workload.PEOPLE):
         sides: dict[str, Contender] = {name: partial(contenders.label_assignment, *on, name, people) for name in names}
         sides["step"] = partial(contenders.our_training, *on, names[0], people)

@@ -32,19 +32,21 @@ def add_gbs_config(cfg: CfgNode) -> None:
     # The sampled negatives have a response above DELTA_HIGH or below DELTA_LOW.
     sampler.DELTA_HIGH = 0.1
     sampler.DELTA_LOW = 0.0
-    # Non-target Response Suppression: "clip", "softmax", "unnormalised" or "none".
-    sampler.WEIGHTING = "clip"
+    # Non-target Response Suppression. With v the response, kept above MIN_WEIGHT, a negative's weight is
+    # "additive": 1 + GAIN × v; "clip": v over its mean; "unnormalised": v. Or "softmax", or "none".
+    sampler.WEIGHTING = "additive"
+    sampler.GAIN = 2.0
     sampler.MIN_WEIGHT = 0.1  # mu_l
-    # The weight of the negatives not sampled. At the paper's 0, background is never learnt.
-    sampler.BACKGROUND_WEIGHT = 1.0
+    # The share of that weight that a negative keeps if it is not sampled. At the paper's 0, background is never learnt.
+    sampler.BACKGROUND_WEIGHT = 0.5
     sampler.WEIGHT_POSITIVES = False
 
     pd = gbs.PD_LOSS = CfgNode()
     pd.WEIGHT = 0.0  # lambda_p; 0 turns the loss off
     pd.DISTANCE_CLIP = 20.0  # mu, in pixels; 0 for none
-    # A person's point is the mean of TOPK locations, weighted by quality^(1 / TEMPERATURE).
+    # A person's point is drawn from their TOPK best locations, with odds of quality^(1 / TEMPERATURE).
     pd.TOPK = 9
-    pd.TEMPERATURE = 0.1
+    pd.TEMPERATURE = 0.25
 
     weighting = gbs.SCORE_WEIGHTING = CfgNode()
     # At inference, scale scores by the response around the detections that score over CONFIDENT.

@@ -1,7 +1,6 @@
 """The one-to-one detector's label assignment and losses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -11,26 +10,13 @@ from detectron2.utils.events import get_event_storage
 from fvcore.nn import sigmoid_focal_loss
 from torch import Tensor, nn
 
+from .assignment import Assignment
 from .grid import BatchBoxes
 from .head import Predictions
 from .matchers import MATCHERS, argmax, one_to_many
 from .pd_loss import PDLoss
 from .quality import MatchQuality, giou_loss
 from .sampler import GaussianSampler
-
-
-@dataclass
-class Assignment:
-    """The training targets of B images with P people, on L locations."""
-
-    people: BatchBoxes
-    quality: Tensor  # (P, L)
-    matched: tuple[Tensor, Tensor]  # the person and the location of each positive
-    auxiliary: tuple[Tensor, Tensor] | None  # the same for the one-to-many loss
-    ignored: Tensor  # (B, L), inside an ignore region and outside every person
-    sampled: Tensor  # (B, L), the chosen negatives
-    weight: Tensor  # (B, L), on the classification loss
-    response: Tensor | None  # (B, L)
 
 
 def _mask(like: Tensor, people: BatchBoxes, person: Tensor, location: Tensor) -> Tensor:
@@ -115,13 +101,16 @@ class OneToOneCriterion(nn.Module):
                 aux_quality = quality if unfiltered is logits else measure.matrix(unfiltered)
                 auxiliary = one_to_many(aux_quality, people, grid.level_sizes, self.aux_topk)
 
+            points = grid.points[location]
+            if len(person) < len(location):
+                points = grid.points[location.where(location >= 0, quality.argmax(dim=1))]
             response, weight, sampled = None, (positive | ~ignored).float(), ~positive & ~ignored
             if self.sampler is not None:
-                if len(person) < len(location):  # a dropped person's Gaussian stands where they lost
-                    location = location.where(location >= 0, quality.argmax(dim=1))
-                response = self.sampler.response(grid, people, grid.points[location])
+                response = self.sampler.response(grid, people, points)
                 weight, sampled = self.sampler(response, positive, ignored)
-        return Assignment(people, quality, matched, auxiliary, ignored, sampled, weight, response)
+        return Assignment(
+            people, quality, location, points, matched, auxiliary, positive, ignored, sampled, weight, response
+        )
 
     def forward(self, predictions: Predictions, assignment: Assignment) -> dict[str, Tensor]:
         people, matched, auxiliary = assignment.people, assignment.matched, assignment.auxiliary
@@ -139,7 +128,7 @@ class OneToOneCriterion(nn.Module):
 
         logits = predictions.logits
         losses = {
-            "loss_cls": focal(logits, _mask(logits, people, *matched), assignment.weight) / positives,
+            "loss_cls": focal(logits, assignment.positive, assignment.weight) / positives,
             "loss_box_reg": self.box_weight * giou(*matched) / positives,
         }
         if auxiliary and self.aux_weight:
@@ -149,10 +138,7 @@ class OneToOneCriterion(nn.Module):
         if auxiliary and self.aux_box_weight:
             losses["loss_aux_box"] = self.aux_box_weight * giou(*auxiliary) / aux_positives
         if self.pd_loss is not None:
-            points = self.pd_loss.soft_points(
-                assignment.quality, logits, predictions.grid.points, people, self.quality_alpha
-            )
-            losses["loss_pd"] = self.pd_loss(points, people) / positives
+            losses["loss_pd"] = self.pd_loss(predictions, assignment, self.quality_alpha) / positives
         _check_and_log(predictions, assignment)
         return losses
 

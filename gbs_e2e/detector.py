@@ -9,7 +9,8 @@ from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
 
-from .criterion import Assignment, OneToOneCriterion
+from .assignment import Assignment
+from .criterion import OneToOneCriterion
 from .head import OneToOneHead, Predictions
 from .sampler import ScoreWeighting
 

@@ -7,7 +7,8 @@ from detectron2.config import CfgNode, configurable
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from .grid import BatchBoxes
+from .assignment import Assignment
+from .head import Predictions
 
 _K, _EPSILON = 0.5, 1.0  # Eq. 4; an epsilon of one pixel gives the paper's bound of 1 / k
 
@@ -19,10 +20,14 @@ def inverse_distance(distance: Tensor, clip: float) -> Tensor:
 
 
 class PDLoss(nn.Module):
-    """Eq. 3 on soft points: a matched point is an argmax, and would give no gradient."""
+    """Eq. 3 as an expectation: a matched point is an argmax, and would give no gradient.
+
+    Each person draws one of their ``topk`` best locations, with odds of quality^(1 / temperature), while the others
+    stay on their matched points.
+    """
 
     @configurable
-    def __init__(self, *, weight: float, distance_clip: float = 20.0, topk: int = 9, temperature: float = 0.1) -> None:
+    def __init__(self, *, weight: float, distance_clip: float = 20.0, topk: int = 9, temperature: float = 0.25) -> None:
         super().__init__()
         self.weight = weight
         self.distance_clip = distance_clip
@@ -34,19 +39,18 @@ class PDLoss(nn.Module):
         pd = cfg.MODEL.GBS.PD_LOSS
         return {"weight": pd.WEIGHT, "distance_clip": pd.DISTANCE_CLIP, "topk": pd.TOPK, "temperature": pd.TEMPERATURE}
 
-    def soft_points(self, quality: Tensor, logits: Tensor, points: Tensor, people: BatchBoxes, alpha: float) -> Tensor:
-        """The (P, 2) quality-weighted mean of each person's best locations.
-
-        The gradient goes through the score alone. Through the IoU it would move a point by spoiling its box.
-        """
-        value, location = quality.topk(min(self.topk, quality.shape[1]))
-        log_score = F.logsigmoid(logits[people.image[:, None], location])
-        log_quality = value.clamp(min=1e-12).log() + (1 - alpha) * (log_score - log_score.detach())
-        return ((log_quality / self.temperature).softmax(dim=1)[..., None] * points[location]).sum(dim=1)
-
-    def forward(self, soft_points: Tensor, people: BatchBoxes) -> Tensor:
+    def forward(self, predictions: Predictions, assignment: Assignment, quality_alpha: float) -> Tensor:
         """The sum over ordered pairs of different people in one image."""
-        # The constant keeps the root's gradient finite where two points coincide.
-        distance = ((soft_points[:, None] - soft_points).square().sum(dim=2) + 1e-6).sqrt()
-        pairs = people.same_image().fill_diagonal_(False)
-        return self.weight * (inverse_distance(distance, self.distance_clip) * pairs).sum()
+        people, points = assignment.people, predictions.grid.points
+        quality, candidates = assignment.quality.topk(min(self.topk, len(points)))
+        distance = (points[candidates][:, :, None] - assignment.points).norm(dim=3)
+        rivals = people.same_image().fill_diagonal_(False)
+        cost = (inverse_distance(distance, self.distance_clip) * rivals[:, None]).sum(dim=2)
+
+        # The gradient goes through the score alone: through the IoU it would move a point by spoiling its box.
+        # It spares other people's positives, or a hidden person would mark down whoever stands in front.
+        image = people.image[:, None]
+        free = ~assignment.positive[image, candidates] | (candidates == assignment.location[:, None])
+        log_score = F.logsigmoid(predictions.logits[image, candidates])
+        log_quality = quality.clamp(min=1e-12).log() + (1 - quality_alpha) * (log_score - log_score.detach()) * free
+        return self.weight * ((log_quality / self.temperature).softmax(dim=1) * cost).sum()

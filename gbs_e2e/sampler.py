@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode, configurable
+from detectron2.utils import comm
 from torch import Tensor, nn
 
 from .grid import BatchBoxes, Grid
 
-WEIGHTINGS = ("clip", "softmax", "unnormalised", "none")
+WEIGHTINGS = ("additive", "clip", "softmax", "unnormalised", "none")
 
 
 def overlapping(boxes: Tensor) -> Tensor:
@@ -49,9 +50,10 @@ class GaussianSampler(nn.Module):
         density_norm: bool = True,
         delta_high: float = 0.1,
         delta_low: float = 0.0,
-        weighting: str = "clip",
+        weighting: str = "additive",
+        gain: float = 2.0,
         min_weight: float = 0.1,
-        background_weight: float = 1.0,
+        background_weight: float = 0.5,
         weight_positives: bool = False,
     ) -> None:
         """``add_gbs_config`` describes the arguments."""
@@ -63,6 +65,7 @@ class GaussianSampler(nn.Module):
         self.delta_high = delta_high
         self.delta_low = delta_low
         self.weighting = weighting
+        self.gain = gain
         self.min_weight = min_weight
         self.background_weight = background_weight
         self.weight_positives = weight_positives
@@ -70,7 +73,7 @@ class GaussianSampler(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         sampler = cfg.MODEL.GBS.SAMPLER
-        return {
+        arguments = {
             "radius": sampler.RADIUS,
             "density_norm": sampler.DENSITY_NORM,
             "delta_high": sampler.DELTA_HIGH,
@@ -78,7 +81,12 @@ class GaussianSampler(nn.Module):
             "weighting": sampler.WEIGHTING,
             "background_weight": sampler.BACKGROUND_WEIGHT,
             "weight_positives": sampler.WEIGHT_POSITIVES,
-        } | ({"min_weight": sampler.MIN_WEIGHT} if sampler.WEIGHTING in ("clip", "unnormalised") else {})
+        }
+        if sampler.WEIGHTING not in ("softmax", "none"):
+            arguments["min_weight"] = sampler.MIN_WEIGHT
+        if sampler.WEIGHTING == "additive":
+            arguments["gain"] = sampler.GAIN
+        return arguments
 
     def response(self, grid: Grid, people: BatchBoxes, centres: Tensor) -> Tensor:
         return response_map(grid, people, centres, self.radius, self.density_norm)
@@ -86,18 +94,24 @@ class GaussianSampler(nn.Module):
     def forward(self, response: Tensor, positive: Tensor, ignored: Tensor) -> tuple[Tensor, Tensor]:
         """The loss weight of every location and the mask of sampled negatives. All are (B, L)."""
         sampled = ((response > self.delta_high) | (response < self.delta_low)) & ~positive & ~ignored
-        if self.weighting == "none":
-            weight = torch.ones_like(response)
-        elif self.weighting == "softmax":
-            weight = (response - response.max()).exp()
-        else:
-            weight = response.clamp(min=self.min_weight)
+        weight = self._weight(response)
         if self.weighting in ("clip", "softmax"):
             # A mean of 1 moves the loss between negatives and leaves their balance with the positives.
-            mean = (weight * sampled).sum() / sampled.sum()
-            weight = weight / mean.nan_to_num(1.0).clamp(min=1e-6)
-        of_negatives = weight.where(sampled, self.background_weight) * ~ignored
+            sums = torch.stack([(weight * sampled).sum(), sampled.sum()])
+            if comm.get_world_size() > 1:
+                torch.distributed.all_reduce(sums)
+            weight = weight / (sums[0] / sums[1]).nan_to_num(1.0).clamp(min=1e-6)
+        # A share of the same rising weight, so that far background never counts for more than a place near a person.
+        of_negatives = weight.where(sampled, weight * self.background_weight) * ~ignored
         return torch.where(positive, weight if self.weight_positives else 1.0, of_negatives), sampled
+
+    def _weight(self, response: Tensor) -> Tensor:
+        if self.weighting == "none":
+            return torch.ones_like(response)
+        if self.weighting == "softmax":
+            return response.clamp(max=50).exp()  # the bound keeps the sum finite
+        clipped = response.clamp(min=self.min_weight)
+        return 1 + self.gain * clipped if self.weighting == "additive" else clipped
 
 
 class ScoreWeighting(nn.Module):

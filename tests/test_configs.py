@@ -101,7 +101,7 @@ def differences(first, second):
 @pytest.mark.parametrize("name", ["mini/{}", "crowdhuman/{}_R50"])
 def test_a_pair_differs_only_in_the_papers_contributions(name):
     added = differences(name.format("poto"), name.format("gbs"))
-    assert "MODEL.GBS.SAMPLER.ENABLED" in added and all("GBS" in key or "MATCHER" in key for key in added)
+    assert added == {"MODEL.GBS.SAMPLER.ENABLED", "MODEL.GBS.PD_LOSS.WEIGHT", "MODEL.ONE_TO_ONE.MATCHER"}
     added = differences(name.format("faster_rcnn"), name.format("v2f"))
     assert added - {"MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"} == {"MODEL.META_ARCHITECTURE"}
 

@@ -9,7 +9,7 @@ from crowdped.engine import trainer
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
-@pytest.mark.parametrize("name", ["retinanet", "poto", "gbs_pd"])  # those that sample nothing at random
+@pytest.mark.parametrize("name", ["retinanet", "poto", "gbs"])  # those that sample nothing at random
 def test_losses_equal_the_cpus(name, monkeypatch):
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     model, batch = tiny_model(f"mini/{name}"), [two_people(), sample(seed=1)]
@@ -19,7 +19,7 @@ def test_losses_equal_the_cpus(name, monkeypatch):
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("name", ["v2f", "v2f_retinanet", "gbs_pd", "best", "v2f_one_to_one"])
+@pytest.mark.parametrize("name", ["v2f", "v2f_retinanet", "gbs", "best", "v2f_one_to_one"])
 def test_mixed_precision_trains_and_the_result_runs_on_either_device(name, dtype, data, tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "compute_dtype", lambda *_: dtype)
     overrides = {"MODEL.DEVICE": "cuda", "SOLVER.AMP.ENABLED": True, "SOLVER.MAX_ITER": 60}

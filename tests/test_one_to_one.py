@@ -13,7 +13,7 @@ from gbs_e2e.max_filter import max_over_neighbours
 from gbs_e2e.pd_loss import inverse_distance
 from gbs_e2e.peak_gate import find_peaks
 from gbs_e2e.quality import MatchQuality
-from gbs_e2e.sampler import response_map
+from gbs_e2e.sampler import WEIGHTINGS, response_map
 
 pytestmark = pytest.mark.usefixtures("storage")
 CPU = torch.device("cpu")
@@ -64,10 +64,12 @@ def test_the_gaussian_stands_on_the_matched_point():
 @pytest.mark.parametrize(
     ("settings", "expected"),
     [
-        ({}, [1, 1.5, 0.5, 0.25, 0.25, 0]),
-        ({"min_weight": 0.4}, [1, 1.2, 0.8, 0.25, 0.25, 0]),
+        ({}, [1, 2.2, 1.4, 0.3, 0.3, 0]),
+        ({"gain": 1, "min_weight": 0.4}, [1, 1.6, 1.4, 0.35, 0.35, 0]),
+        ({"weighting": "clip"}, [1, 1.5, 0.5, 0.0625, 0.0625, 0]),
+        ({"weighting": "clip", "min_weight": 0.4}, [1, 1.2, 0.8, 0.2, 0.2, 0]),
         ({"weighting": "none"}, [1, 1, 1, 0.25, 0.25, 0]),
-        ({"weighting": "softmax"}, [1, 2 / (1 + math.exp(-0.4)), 2 / (1 + math.exp(0.4)), 0.25, 0.25, 0]),
+        ({"weighting": "softmax"}, [1, 1.197375, 0.802625, 0.172706, 0.165935, 0]),  # exp(v) / 1.521761
         ({"weighting": "unnormalised", "weight_positives": True, "background_weight": 0}, [0.9, 0.6, 0.2, 0, 0, 0]),
         ({"weighting": "none", "delta_high": 0.5, "delta_low": 0.02, "background_weight": 0}, [1, 1, 0, 0, 1, 0]),
     ],
@@ -76,7 +78,16 @@ def test_sampling_and_weights_by_hand(settings, expected):
     response = torch.tensor([[0.9, 0.6, 0.2, 0.05, 0.01, 0.7]])
     positive, ignored = torch.arange(6)[None] == 0, torch.arange(6)[None] == 5
     sampler = GaussianSampler(**{"background_weight": 0.25, "density_norm": True} | settings)
-    assert sampler(response, positive, ignored)[0][0].tolist() == pytest.approx(expected)
+    assert sampler(response, positive, ignored)[0][0].tolist() == pytest.approx(expected, abs=1e-5)
+
+
+@pytest.mark.parametrize("weighting", WEIGHTINGS)
+@pytest.mark.parametrize("seed", range(3))
+def test_sampling_selects_and_a_weight_never_falls_as_the_response_rises(weighting, seed):
+    response = (torch.rand(1, 500, generator=torch.Generator().manual_seed(seed)) ** 3 * (seed + 1)).sort().values
+    nothing = torch.zeros_like(response, dtype=torch.bool)
+    weight, sampled = GaussianSampler(weighting=weighting)(response, nothing, nothing)
+    assert (weight.diff() >= 0).all() and 0 < weight[~sampled].max() <= weight[sampled].min() / 2
 
 
 def test_score_weighting_marks_down_only_what_is_far_from_confident_people():
@@ -168,29 +179,53 @@ def test_a_person_under_an_ignore_region_keeps_their_negatives(sampler):
 def test_inverse_distance_by_hand():
     assert inverse_distance(torch.tensor([0.0, 20, 60]), 20).tolist() == pytest.approx([2, 1 / 21, 0], abs=1e-6)
     assert inverse_distance(torch.tensor(99.0), 0).item() == pytest.approx(0.02)
-    points = torch.tensor([[0.0, 0], [3, 0], [0, 0]])
-    assert PDLoss(weight=0.1)(points, anybody(2, 1)).item() == pytest.approx(0.1 * 2 * 2 / 4, rel=1e-4)
 
 
-def test_the_pd_loss_alone_reaches_the_network_and_parts_colliding_points():
-    model = tiny_model("mini/gbs_pd", {"MODEL.ONE_TO_ONE.QUALITY_ALPHA": 0.8})
-    close = [sample([[30, 10, 80, 90], [36, 10, 86, 90]])]
-    optimizer = torch.optim.Adam(model.parameters(), lr=5e-3)
+def _a_person_behind_another(matcher="settled", change=0):
+    """Locations 8 pixels apart. The first person holds only the middle one, which the second would like best too."""
+    grid = Grid([(1, 3)], [8], CPU)
+    logits = (torch.logit(torch.tensor([[0.1, 0.8, 0.4]] * 2)) + change).requires_grad_()
+    front, behind = [9.0, 0, 15, 8], [0.0, 0, 24, 8]
+    predictions = Predictions(grid, logits, logits, boxes(behind, front, behind).expand(2, -1, -1))
+    criterion = OneToOneCriterion(matcher=matcher, quality_alpha=0, pd_loss=PDLoss(weight=0.3, temperature=1))
+    people = [boxes(front, behind), boxes(behind)]  # who stands in another image is no rival
+    assignment = criterion.assign(predictions, people, [boxes()] * 2, [(8, 24)] * 2)
+    loss = criterion(predictions, assignment)["loss_pd"]
+    return assignment, loss.item(), torch.autograd.grad(loss, logits)[0]
 
-    def collide_and_distance():
-        predictions, assignment = model.assign(close)
-        first, second = assignment.quality.argmax(dim=1).tolist()
-        arguments = (assignment.quality, predictions.logits, predictions.grid.points, assignment.people, 0.8)
-        return first == second, torch.dist(*model.criterion.pd_loss.soft_points(*arguments)).item()
 
-    collided, before = collide_and_distance()
-    for step in range(60):
+def test_the_pd_loss_by_hand_raises_a_hidden_persons_free_locations_and_spares_their_rival():
+    assignment, loss, gradient = _a_person_behind_another()
+    assert assignment.location.tolist() == [1, 2, 1]
+    apart, together = 2 / 9, 2
+    expected = (0.1 * apart + 0.8 * together + 0.4 * apart) / 1.3
+    assert loss == pytest.approx(0.3 * (apart + expected) / 3, rel=1e-4)
+    slopes = [0.3 / 3 * score / 1.3 * (apart - expected) * (1 - score) for score in (0.1, 0.4)]
+    assert gradient.flatten().tolist() == pytest.approx([slopes[0], 0, slopes[1], 0, 0, 0], abs=1e-6)
+
+
+def test_a_dropped_person_stands_where_they_lost():
+    assignment, _, gradient = _a_person_behind_another("argmax")
+    assert assignment.location.tolist() == [1, -1, 1] and assignment.points[1].tolist() == [12, 4]
+    assert gradient[0, 2] < 0 and gradient[0, 1].item() == pytest.approx(0, abs=1e-6)
+
+
+def test_the_pd_loss_alone_ends_a_collision():
+    assignment, _, gradient = _a_person_behind_another()
+    assert assignment.quality.argmax(dim=1).tolist() == [1, 1, 1]
+    assert _a_person_behind_another(change=-200 * gradient)[0].quality.argmax(dim=1).tolist() == [1, 2, 1]
+
+
+def test_the_pd_loss_alone_reaches_the_network_and_parts_close_points():
+    model, close = tiny_model("mini/gbs"), [sample([[30, 10, 80, 90], [46, 10, 96, 90]])]
+    optimizer, losses = torch.optim.Adam(model.parameters(), lr=1e-3), []
+    for step in range(30):
         optimizer.zero_grad()
-        model(close)["loss_pd"].backward()
+        losses.append(model(close)["loss_pd"])
+        losses[-1].backward()
         assert step or model.backbone.bottom_up.stem.conv1.weight.grad.abs().sum() > 0
         optimizer.step()
-    collide, after = collide_and_distance()
-    assert collided and not collide and after > before + 8
+    assert losses[-1] < losses[0] / 10 and torch.dist(*model.assign(close)[1].points) > 20
 
 
 def test_the_max_filter_and_the_peak_gate_see_adjacent_levels_only():

@@ -1,5 +1,6 @@
 """Each idea of the two papers reaches the loss or the output of a whole model."""
 
+import itertools
 import math
 
 import pytest
@@ -10,6 +11,7 @@ from helpers import FixedProposals, boxes, random_boxes, sample, tiny_model, two
 from torch import nn
 from torchvision.ops import generalized_box_iou_loss
 
+from gbs_e2e import GaussianSampler
 from gbs_e2e.quality import giou_loss
 
 pytestmark = pytest.mark.usefixtures("storage")
@@ -119,21 +121,13 @@ def test_f2_suppresses_before_its_second_head_and_does_not_score_again():
     assert (refined.pred_boxes.area() > 40 * first.pred_boxes.area()).all()
 
 
-@pytest.mark.parametrize("name", ["retinanet", "gbs_pd"])
-def test_two_ranks_average_to_the_losses_of_their_joint_batch(name, monkeypatch):
-    # The sampler scales its weights by their mean on each rank.
-    model = tiny_model(
-        f"mini/{name}", FROZEN | ({"MODEL.GBS.SAMPLER.WEIGHTING": "unnormalised"} if "gbs" in name else {})
-    )
-    shares = [sample([*FULL, [30, 5, 70, 80]]), sample(FULL[:1], seed=1)]
-    joint, sent = losses_of(model, *shares), []
+def test_two_ranks_share_the_mean_that_normalises_the_weights(monkeypatch):
+    sampler, nothing = GaussianSampler(weighting="clip"), torch.zeros(1, 2, dtype=torch.bool)
     monkeypatch.setattr(comm, "get_world_size", lambda: 2)
-    monkeypatch.setattr(torch.distributed, "all_reduce", lambda counts: sent.append(counts.clone()))
-    for share in shares:
-        model([share])
-    monkeypatch.setattr(torch.distributed, "all_reduce", lambda counts: counts.copy_(sum(sent)))
-    first, second = (losses_of(model, share) for share in shares)
-    assert {loss: (first[loss] + second[loss]) / 2 for loss in joint} == pytest.approx(joint, rel=1e-4)
+    # The other rank has sampled three negatives, with a response of 0.4 each.
+    monkeypatch.setattr(torch.distributed, "all_reduce", lambda sums: sums.add_(torch.tensor([1.2, 3])))
+    weight, _ = sampler(torch.tensor([[0.8, 0.05]]), nothing, nothing)
+    assert weight[0].tolist() == pytest.approx([0.8 / 0.5, 0.5 * 0.1 / 0.5])
 
 
 def focal(logits, positive):
@@ -142,14 +136,14 @@ def focal(logits, positive):
 
 
 def test_the_one_to_one_losses_by_hand_with_the_samplers_weights():
-    model, image = tiny_model("mini/gbs_pd", FROZEN), sample([*FULL, [14, 12, 52, 90]])
+    model, image = tiny_model("mini/gbs", FROZEN), sample([*FULL, [14, 12, 52, 90]])
     nn.init.zeros_(model.head.cls_score.bias)  # so that the negatives matter
     losses = losses_of(model, image)
     predictions, assignment = model.assign([image])
     location, logits, response = assignment.matched[1], predictions.logits[0], assignment.response[0]
     positive = torch.zeros_like(logits, dtype=torch.bool).index_fill(0, location, True)
     sampled = (response > 0.1) & ~positive
-    weight = torch.where(sampled, response / response[sampled].mean(), 1)
+    weight = torch.where(sampled, 1 + 2 * response, 0.5 * 1.2).masked_fill(positive, 1)
     assert losses["loss_cls"] == pytest.approx((focal(logits, positive) * weight).sum().item() / 3, rel=1e-4)
     assert losses["loss_cls"] != pytest.approx(focal(logits, positive).sum().item() / 3, rel=1e-3)
     giou = generalized_box_iou_loss(predictions.boxes[0, location], image["instances"].gt_boxes.tensor, "sum")
@@ -160,10 +154,12 @@ def test_the_one_to_one_losses_by_hand_with_the_samplers_weights():
     auxiliary = focal(predictions.unfiltered_logits[0], several).sum() / several.sum()
     assert several.sum() > 3 and losses["loss_aux_cls"] == pytest.approx(auxiliary.item(), rel=1e-4)
 
-    pd = model.criterion.pd_loss
-    points = pd.soft_points(assignment.quality, predictions.logits, predictions.grid.points, assignment.people, 0.6)
-    pairs = sum(2 / (d + 1) / (1 + math.exp(d - 20)) for d in torch.pdist(points).tolist())
-    assert losses["loss_pd"] == pytest.approx(pd.weight * 2 * pairs / 3, rel=1e-2)
+    points, expected = predictions.grid.points, 0
+    for person, rival in itertools.permutations(range(3), 2):
+        quality, candidates = assignment.quality[person].topk(9)
+        distance = (points[candidates] - points[location[rival]]).norm(dim=1)
+        expected += (quality**4 * 2 / (distance + 1) / (1 + (distance - 20).exp())).sum() / (quality**4).sum()
+    assert expected > 0.1 and losses["loss_pd"] == pytest.approx(0.3 * expected.item() / 3, rel=1e-4)
 
 
 def test_giou_equals_torchvisions():

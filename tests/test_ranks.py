@@ -29,7 +29,7 @@ FAMILIES = [
     "retinanet",
     "v2f_retinanet",
     "poto",
-    "gbs_pd",
+    "gbs",
     "best",
     "v2f_one_to_one",
 ]

@@ -1,2 +1,3 @@
-_BASE_: [gbs_R50.yaml, ../variants/gbs_pd.yaml]
+# Another name for gbs_R50.
+_BASE_: gbs_R50.yaml
 OUTPUT_DIR: output/crowdhuman/gbs_pd_R50

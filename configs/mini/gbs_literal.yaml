@@ -1,2 +1,2 @@
-_BASE_: [gbs_pd.yaml, ../variants/gbs_literal.yaml]
+_BASE_: [gbs.yaml, ../variants/gbs_literal.yaml]
 OUTPUT_DIR: output/mini/gbs_literal

@@ -1,2 +1,3 @@
-_BASE_: [gbs.yaml, ../variants/gbs_pd.yaml]
+# Another name for gbs.
+_BASE_: gbs.yaml
 OUTPUT_DIR: output/mini/gbs_pd

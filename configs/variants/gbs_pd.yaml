@@ -1,5 +1,5 @@
-# With the PD loss, which the default leaves out: see projects/gbs.
+# The PD loss. The paper does not give its weight.
 MODEL:
   GBS:
     PD_LOSS:
-      WEIGHT: 0.1
+      WEIGHT: 0.3

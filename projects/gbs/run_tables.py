@@ -7,15 +7,13 @@ import sys
 
 from crowdped.report.tables import Model, Row, main
 
-POTO, GBS, WITH_PD, LITERAL = (Model(name, name) for name in ("poto", "gbs", "gbs_pd", "gbs_literal"))
+POTO, GBS, LITERAL = (Model(name, name) for name in ("poto", "gbs", "gbs_literal"))
 BEST = "89.3 / 50.3 / 97.3"
 
 
 def sampler(**settings: object) -> Model:
-    """Negatives that are not sampled get little weight here, or the thresholds would choose nothing."""
-    name = "_".join(["gbs_pd", *(f"{key.lower()}-{value}" for key, value in settings.items())])
-    settings["BACKGROUND_WEIGHT"] = 0.1
-    return Model(name, "gbs_pd", {f"MODEL.GBS.SAMPLER.{key}": value for key, value in settings.items()})
+    name = "_".join(["gbs", *(f"{key.lower()}-{value}" for key, value in settings.items())])
+    return Model(name, "gbs", {f"MODEL.GBS.SAMPLER.{key}": value for key, value in settings.items()})
 
 
 def thresholds(norm: bool, radius: int, low: float, high: float, paper: str) -> Row:
@@ -24,7 +22,7 @@ def thresholds(norm: bool, radius: int, low: float, high: float, paper: str) -> 
 
 
 def clip(pixels: int) -> Model:
-    return Model(f"gbs_pd_clip-{pixels}", "gbs_pd", {"MODEL.GBS.PD_LOSS.DISTANCE_CLIP": pixels})
+    return Model(f"gbs_clip-{pixels}", "gbs", {"MODEL.GBS.PD_LOSS.DISTANCE_CLIP": pixels})
 
 
 def matcher(name: str) -> Model:
@@ -32,7 +30,7 @@ def matcher(name: str) -> Model:
 
 
 TABLES = {
-    "1": [Row("POTO", POTO, "88.7 / 52.0 / 96.6"), Row("GBS, without the PD loss", GBS, f"{BEST}, with it")],
+    "1": [Row("POTO", POTO, "88.7 / 52.0 / 96.6"), Row("GBS", GBS, BEST)],
     "2": [
         thresholds(False, 4, 0, 0.9, "-3.4 / +6.3 / -1.8"),
         thresholds(False, 4, 0, 0.64, "-2.2 / +3.8 / +0.1"),
@@ -44,27 +42,27 @@ TABLES = {
         thresholds(False, 2, 0.2, 1.2, "-0.6 / +0.2 / -0.6"),
         thresholds(True, 2, 0, 0.4, "-3.6 / +6.4 / -0.3"),
         thresholds(True, 2, 0, 0.2, "-1.7 / +1.7 / -0.1"),
-        Row("Norm on, r 2, δ_l 0, δ_h 0.1", sampler(), BEST),
+        Row("Norm on, r 2, δ_l 0, δ_h 0.1", GBS, BEST),
     ],
     "3": [
         Row("No distance clip", clip(0), "-3.9 / +6.2 / -0.2"),
         Row("μ 10", clip(10), "-1.7 / +1.7 / +0.2"),
-        Row("μ 20", WITH_PD, BEST),
+        Row("μ 20", GBS, BEST),
     ],
     "4": [
         Row("Softmax", sampler(WEIGHTING="softmax"), "-1.4 / +0.5 / -1.3"),
         Row("Not normalised", sampler(WEIGHTING="unnormalised", DENSITY_NORM=False), ""),
         Row("No NRS", sampler(WEIGHTING="none"), "-15.2 / +18.0 / -0.9"),
-        Row("Clip, μ_l 0.5", sampler(MIN_WEIGHT=0.5), "-3.1 / +4 / -0.5"),
-        Row("Clip, μ_l 0.1", sampler(), BEST),
+        Row("Clip, μ_l 0.5", sampler(WEIGHTING="clip", MIN_WEIGHT=0.5), "-3.1 / +4 / -0.5"),
+        Row("Clip, μ_l 0.1", sampler(WEIGHTING="clip"), BEST),
+        Row("Additive, our default", GBS),
     ],
     "parts": [
         Row("POTO", POTO),
         Row("POTO, plain argmax", matcher("argmax")),
         Row("POTO, settled argmax", matcher("settled")),
-        Row("GBS: and sampling with NRS", GBS),
-        Row("GBS with the PD loss, λ_p 0.1", WITH_PD),
-        Row("GBS with the PD loss, λ_p 0.01", Model("gbs_pd_weak", "gbs_pd", {"MODEL.GBS.PD_LOSS.WEIGHT": 0.01})),
+        Row("GBS without the PD loss", Model("gbs_no_pd", "gbs", {"MODEL.GBS.PD_LOSS.WEIGHT": 0})),
+        Row("GBS", GBS),
         Row("GBS with score weighting", GBS, at_test={"MODEL.GBS.SCORE_WEIGHTING.ENABLED": True}),
         Row("Eq. 5 as written", LITERAL),
     ],
