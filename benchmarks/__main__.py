@@ -37,8 +37,9 @@ def inference(args: argparse.Namespace, folder: Path) -> None:
     for name in FAMILIES:
         ours[f"{name} in fp32"] = partial(build, name, fp32=True)
         if args.device == "cpu":
-            contenders.export_int8(args.weights, name, folder / f"{name}.onnx")
-            ours[f"{name} int8 export"] = partial(contenders.exported_inference, folder / f"{name}.onnx")
+            paths = {f"{name} {kind} export": folder / f"{name}_{kind}.onnx" for kind in ("ONNX", "int8")}
+            contenders.export(args.weights, name, *paths.values())
+            ours |= {label: partial(contenders.exported_inference, path) for label, path in paths.items()}
     timings = _against_stock(ours, partial(contenders.stock_inference, args.device, args.weights), args)
     print(f"V2F takes {timings['v2f'].over(timings['faster_rcnn'])} the time of our Faster R-CNN")
 

@@ -68,12 +68,14 @@ def our_inference(device: str, weights: str, name: str, fp32: bool = False) -> S
     return _detector_step(Detector(backend, score_threshold=0))
 
 
-def export_int8(weights: str, name: str, path: Path) -> None:
+def export(weights: str, name: str, path: Path, int8_path: Path) -> None:
     from crowdped.export.onnx_graph import save_onnx, trace
     from crowdped.export.quantize import quantize
 
     card = ModelCard({}, "RGB", HEIGHT, WIDTH)
-    save_onnx(quantize(trace(our_model(name, "cpu", weights)[1], card), [crowd_picture(1)]), card, path)
+    graph = trace(our_model(name, "cpu", weights)[1], card)
+    save_onnx(graph, card, path)
+    save_onnx(quantize(graph, [crowd_picture(1)]), card, int8_path)
 
 
 def exported_inference(path: Path) -> Step:

@@ -1,11 +1,11 @@
 """What runs a model for ``Detector``, and which kind a model needs."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os import PathLike
 from pathlib import Path
 
-from ..data.records import Floats, Pixels
+from ..data.records import Floats, Pixels, Size
 from ..errors import CrowdpedError, require
 from ..shipped import find_model
 from ..weights.card import ModelCard
@@ -20,6 +20,8 @@ class Backend(ABC):
     batch_size = 1
     crowd = 25.0  # the small people in a view that make tiles worth five times the work
     most_zoom = 1.0  # an image that is already enlarged this much has nothing more to show
+    # A quicker filter than Pillow's, for a backend whose own rounding is coarser than their difference.
+    shrink_large: Callable[[Pixels, Size], Pixels] | None = None
 
     @abstractmethod
     def __call__(self, images: Sequence[Pixels]) -> list[Fields]:

@@ -134,7 +134,8 @@ class Detector:
             for first in range(0, len(numbers), self.batch_size):
                 batch = {number: windows[number] for number in numbers[first : first + self.batch_size]}
                 crops = [image[y1:y2, x1:x2] for image, (x1, y1, x2, y2) in batch.values()]
-                crops = [resize_shortest_edge(crop, self.card.min_size, self.card.max_size) for crop in crops]
+                sizes = self.card.min_size, self.card.max_size
+                crops = [resize_shortest_edge(crop, *sizes, self.backend.shrink_large) for crop in crops]
                 for (number, (_, window)), crop, found in zip(batch.items(), crops, self.backend(crops), strict=True):
                     stretch = np.divide(size, crop.shape[1::-1]).astype(np.float32)
                     views[number] = View(window, 1 / float(stretch.max()), _in_image(found, stretch, window))
