@@ -34,7 +34,7 @@ train = dict(
     eval_period=inherited(1875),
     checkpointer=dict(period=inherited(1875)),
     amp=dict(enabled=True),
-    max_grad_norm=0.0,
+    max_grad_norm=10.0,
     ema_decay=0.0,
     reference_batch_size=inherited(16),
     reference_world_size=inherited(8),
