@@ -47,6 +47,7 @@ INPUT:
 SOLVER:
   AMP:
     ENABLED: True
+  MAX_GRAD_NORM: 10.0  # in neither paper: at their rates, a spike in the gradient can undo or end a run
   IMS_PER_BATCH: 16
   REFERENCE_BATCH_SIZE: 16
   REFERENCE_WORLD_SIZE: 8

@@ -106,8 +106,8 @@ def test_a_pair_differs_only_in_the_papers_contributions(name):
     assert added - {"MODEL.ANCHOR_GENERATOR.ASPECT_RATIOS"} == {"MODEL.META_ARCHITECTURE"}
 
 
-@pytest.mark.parametrize("name", [name for name in YAML if "v2f" in name and not name.startswith("variants")])
-def test_a_model_with_a_fen_clips_its_gradient(name):
+@pytest.mark.parametrize("name", [name for name in YAML if "_R50" in name])
+def test_the_papers_recipes_clip_their_gradient(name):
     assert load_config(name).SOLVER.MAX_GRAD_NORM == 10
 
 

@@ -12,7 +12,6 @@ MODEL:
 SOLVER:
   BASE_LR: 0.02  # the paper's 0.00125 is per image
   WARMUP_ITERS: 800
-  MAX_GRAD_NORM: 10.0  # not in the paper: at this rate, a spike from the FEN and the EPM can end the run
   STEPS: [22500, 25313]
   MAX_ITER: 28125
   CHECKPOINT_PERIOD: 1875
