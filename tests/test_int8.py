@@ -47,11 +47,13 @@ def test_a_bad_export_is_refused(contrast, message, original, pictures, tmp_path
         quantize.checked_int8(*original, [str(tmp_path)], 6)
 
 
-def test_the_command_writes_a_file_that_runs_without_torch(trained, data, tmp_path, monkeypatch):
+def test_the_command_writes_a_file_that_runs_without_torch(trained, data, tmp_path, monkeypatch, capsys):
     photo, path = data / "Images/val_000001.jpg", tmp_path / "m.onnx"
     arguments = ["export", trained("gbs"), "--output", path, "--int8", data / "Images", "--calibration-size", 8]
+    as_truth = quantize._as_truth  # after 60 steps, the model may put next to nobody over its own threshold
+    monkeypatch.setattr(quantize, "_as_truth", lambda people, _: as_truth(people, 0.02))
     monkeypatch.setattr(quantize, "_LEAST_AGREEMENT", 101)
-    assert crowdped(*arguments) == 1 and not path.exists()
+    assert crowdped(*arguments) == 1 and not path.exists() and "agrees with the original" in capsys.readouterr().err
     monkeypatch.setattr(quantize, "_LEAST_AGREEMENT", 0)  # after 60 steps, the model's ranking is too close to chance
     assert crowdped(*arguments) == 0
     code = (

@@ -40,7 +40,7 @@ def _shrink(image: Pixels, size: Size) -> Pixels:
     steps = image.shape[1] / size[0], image.shape[0] / size[1]
     taps = [2 * math.ceil(step) - 1 for step in steps]
     sigma_x, sigma_y = (1.1 * math.sqrt((step**2 - 1) / 6) for step in steps)  # a tenth more for the tails cut off
-    return cv2.resize(cv2.GaussianBlur(image, taps, sigmaX=sigma_x, sigmaY=sigma_y), size)
+    return np.asarray(cv2.resize(cv2.GaussianBlur(image, taps, sigmaX=sigma_x, sigmaY=sigma_y), size))
 
 
 class _RuntimePart:
