@@ -21,7 +21,7 @@ def has_bf16() -> bool:
 class OpenVinoPart:
     """A size that recurs, as in video, gets a graph of its own: a fifth faster, but slow to compile.
 
-    That holds for the part that reads the image. Fully connected layers gain nothing.
+    Only the part that reads the image is treated so.
     """
 
     def __init__(self, part: onnx.ModelProto, threads: int) -> None:
