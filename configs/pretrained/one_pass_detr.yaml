@@ -1,30 +1,21 @@
 # The one-pass head on DETR's frozen ResNet and encoder.
-_BASE_: one_pass.yaml
+_BASE_: base.yaml
 MODEL:
-  WEIGHTS: ""
-  TIMM:
-    NAME: ""
-    DROP_BLOCKS: 0
   PIXEL_MEAN: [123.675, 116.28, 103.53]
   PIXEL_STD: [58.395, 57.12, 57.375]
   BACKBONE:
     NAME: build_detr_pan_backbone
-    FREEZE_AT: 2
-  RESNETS:
-    NORM: FrozenBN
   PAN:
     CHANNELS: [80, 160, 160, 160]
 INPUT:
   MIN_SIZE_TRAIN: [240, 290, 340, 400, 470, 550, 640, 760, 880]
   WINDOW: [704, 640]
-  MOSAIC:
-    CACHE_GIGABYTES: 1.0
   MIN_SIZE_TEST: 800
   MAX_SIZE_TEST: 1440
 SOLVER:
   IMS_PER_BATCH: 3
+  REFERENCE_BATCH_SIZE: 3
   MAX_ITER: 12000
-  BACKBONE_LR_FACTOR: 1.0
   EMA_DECAY: 0.998
   WARMUP_ITERS: 100
   CHECKPOINT_PERIOD: 200

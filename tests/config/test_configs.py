@@ -30,6 +30,7 @@ def no_initialisation(monkeypatch):
 def test_every_config_builds_takes_a_step_and_predicts(name, no_initialisation, monkeypatch):
     full = load_experiment(name)
     assert full.build_optimizer(full.build_model()).param_groups and full.build_augmentations()
+    full.refuse_unused(training=False)
     monkeypatch.undo()
 
     thresholds = {f"MODEL.{family}.SCORE_THRESH_TEST": 0 for family in ("ONE_TO_ONE", "ONE_PASS", "RETINANET")}
