@@ -12,7 +12,7 @@ from unittest.mock import patch
 import torch
 from detectron2.utils.events import EventStorage
 
-from crowdped.backbone.layouts import ChannelsLastGELU
+from crowdped.backbone.timm_backbone import ChannelsLastGELU
 from crowdped.config import load_experiment
 from crowdped.data.mapper import image_tensor
 from crowdped.runtime import tuning

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from detectron2.modeling import Backbone
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ..errors import require
 from .folding import fold_norms
-from .layouts import ChannelsLastGELU, RowMlp
 
 
 def check_timm_name(name: str) -> None:
@@ -19,6 +19,15 @@ def check_timm_name(name: str) -> None:
     # timm would also follow "hf-hub:" and "local-dir:" sources, which a model file must not choose.
     if ":" in name or not timm.is_model(name):
         raise ValueError(f"timm has no model {name!r}. timm.list_pretrained() lists them.")
+
+
+class ChannelsLastGELU(nn.Module):
+    """On a CPU torch has its fast kernel only for contiguous tensors, so this shows it such a view."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if x.dim() != 4 or x.is_contiguous() or torch.jit.is_tracing():
+            return F.gelu(x)
+        return F.gelu(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
 
 
 class TimmBackbone(Backbone):
@@ -102,14 +111,6 @@ class TimmBackbone(Backbone):
 
         if isinstance(self.body, EfficientNetFeatures | MobileNetV3Features):
             fold_norms(self.body)
-
-    def prepare_for_onnx(self) -> None:
-        """In place, for a model in evaluation mode. The weights change their names."""
-        from timm.layers import Mlp
-
-        for place, module in list(self.body.named_modules()):
-            if type(module) is Mlp and type(module.fc1) is nn.Conv2d and type(module.norm) is nn.Identity:
-                self.body.set_submodule(place, RowMlp(module))
 
     def forward(self, images: Tensor) -> dict[str, Tensor]:
         maps = self.body(images)

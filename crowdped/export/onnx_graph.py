@@ -13,7 +13,6 @@ from torch.nn import functional as F
 
 from v2f import V2FNet
 
-from ..backbone import TimmBackbone
 from ..errors import CrowdpedError
 from ..files import replacing
 from ..runtime.traits import ModelTraits, output_fields
@@ -41,8 +40,6 @@ class _Graph(nn.Module):
         self.model: Any = copy_for_inference(model, torch.device("cpu"), torch.float32)
         self.traits = ModelTraits.of(self.model)
         self.image_format = image_format
-        for backbone in [part for part in self.model.modules() if isinstance(part, TimmBackbone)]:
-            backbone.prepare_for_onnx()
         if isinstance(self.model, V2FNet):
             # ONNX Runtime cannot run the FEN and the rescorer on an image with nobody in it.
             finish = self.model.finish

@@ -105,7 +105,7 @@ def test_the_onnx_graph_rescores_like_torch_and_survives_finding_nobody():
     assert counts[0] > 2 and counts[1] == 0
 
 
-def test_a_convnext_computes_timms_function_in_torch_and_in_onnx():
+def test_a_convnext_computes_timms_function_and_its_gradient():
     backbone = TimmBackbone(name="convnext_atto", out_features=["res3"]).eval()
     plain = timm.create_model("convnext_atto", features_only=True).eval()
     for name, parameter in plain.named_parameters():
@@ -117,8 +117,6 @@ def test_a_convnext_computes_timms_function_in_torch_and_in_onnx():
     torch.testing.assert_close(
         *(torch.autograd.grad(x.square().mean(), image) for x in (ours, theirs)), atol=1e-5, rtol=1e-3
     )
-    backbone.prepare_for_onnx()
-    torch.testing.assert_close(backbone(image)["res3"], theirs, atol=1e-4, rtol=1e-4)
 
 
 def test_a_timm_backbone_takes_synchronised_norms_and_refuses_others():
