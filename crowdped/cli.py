@@ -61,5 +61,8 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     except (CrowdpedError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
+    except MemoryError:
+        print("Error: The input does not fit in memory. Of result files, leave out the weakest boxes.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         return 130

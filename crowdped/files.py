@@ -27,16 +27,6 @@ def opened(path: Path, mode: str = "rt") -> Iterator[IO[Any]]:
         raise CrowdpedError(f"Cannot read {path}: {getattr(error, 'strerror', None) or error}.") from None
 
 
-@contextmanager
-def needing_memory() -> Iterator[None]:
-    try:
-        yield
-    except MemoryError:
-        raise CrowdpedError(
-            "These files hold more boxes than fit in memory. Leave out the weakest detections."
-        ) from None
-
-
 def check_length(path: Path, limit: int, kind: str) -> None:
     """Refuse a file that holds over ``limit`` bytes, without keeping any: a small ``.gz`` can hold any amount."""
     with opened(path, "rb") as file:

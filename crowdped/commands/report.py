@@ -34,20 +34,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..files import needing_memory, write_text
+    from ..files import write_text
     from ..report.analysis import Run
     from ..report.curve_files import write_curves_csv, write_curves_pdf
     from ..report.page import render_report, run_names
 
     pdf, csv = (args.output.with_name(f"{args.output.stem}_curves.{suffix}") for suffix in ("pdf", "csv"))
-    with needing_memory():
-        inputs = read_scoring_inputs(args, args.detections, [args.output, pdf, csv])
-        runs = [
-            Run.of(name, inputs.truth, detections, inputs.scorer)
-            for name, detections in zip(run_names(args.detections), inputs.runs, strict=True)
-        ]
-        page = render_report(inputs, runs, worst=args.worst, resamples=args.resamples)
-    write_text(args.output, page)
+    inputs = read_scoring_inputs(args, args.detections, [args.output, pdf, csv])
+    named = zip(run_names(args.detections), inputs.runs, strict=True)
+    runs = [Run.of(name, detections, inputs.scorer) for name, detections in named]
+    write_text(args.output, render_report(inputs, runs, worst=args.worst, resamples=args.resamples))
     write_curves_pdf(pdf, runs)
     write_curves_csv(csv, runs)
     print(f"{inputs.truth.name}: {inputs.truth}")

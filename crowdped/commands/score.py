@@ -52,12 +52,11 @@ def _score_tracks(args: argparse.Namespace, inputs: "Inputs") -> dict[str, Any]:
 
 
 def run(args: argparse.Namespace) -> int:
-    from ..files import needing_memory, write_text
+    from ..files import write_text
 
-    with needing_memory():
-        inputs = read_scoring_inputs(args, [args.detections], [args.json] if args.json else [])
-        truth, scorer, (detections,) = inputs.truth, inputs.scorer, inputs.runs
-        scores = scorer.scores([scorer.tally(*pair) for pair in zip(truth.images, detections, strict=True)])
+    inputs = read_scoring_inputs(args, [args.detections], [args.json] if args.json else [])
+    truth, scorer, (detections,) = inputs.truth, inputs.scorer, inputs.runs
+    scores = scorer(detections)
     kind = "visible" if scorer.visible else "full"
     print(f"{truth.name}: {truth}")
     if inputs.result_files[0] != args.detections:

@@ -84,7 +84,9 @@ def _boxes_and_scores(truth: ImageTruth, found: ImageDetections | None, visible:
     return found.visible_boxes, found.scores
 
 
-def _match_crowdhuman(truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float) -> MatchedImage:
+def match_crowdhuman(
+    truth: ImageTruth, found: ImageDetections | None, visible: bool = False, iou: float = 0.5
+) -> MatchedImage:
     size = truth.size or (found.size if found else None)
     if found and found.size not in (None, size):
         raise CrowdpedError(
@@ -107,7 +109,7 @@ def _members(truth: ImageTruth, subset: Subset) -> Flags:
     return members
 
 
-def _match_citypersons(
+def match_citypersons(
     truth: ImageTruth, found: ImageDetections | None, visible: bool, iou: float, subset: Subset
 ) -> MatchedImage:
     boxes, scores = _boxes_and_scores(truth, found, visible)
@@ -118,15 +120,6 @@ def _match_citypersons(
         keep = keep[(height >= low / _CITYPERSONS_HEIGHT_MARGIN) & (height < high * _CITYPERSONS_HEIGHT_MARGIN)]
         boxes, scores = boxes[keep], scores[keep]
     return match_image(boxes, scores, _wanted_boxes(truth, visible), ~_members(truth, subset), iou, inclusive=True)
-
-
-def match_dataset(
-    truth: Truth, detections: Paired, protocol: str, visible: bool = False, iou: float = 0.5, subset: str = "reasonable"
-) -> list[MatchedImage]:
-    pairs = zip(truth.images, detections, strict=True)
-    if protocol == "crowdhuman":
-        return [_match_crowdhuman(*pair, visible, iou) for pair in pairs]
-    return [_match_citypersons(*pair, visible, iou, SUBSETS[subset]) for pair in pairs]
 
 
 @dataclass
@@ -144,6 +137,7 @@ class Scorer:
     """
 
     def __init__(self, truth: Truth, protocol: str | None = None, visible: bool = False, iou: float = 0.5) -> None:
+        self.truth = truth
         self.protocol, self.visible, self.iou = protocol or truth.protocol, visible, iou
         if not truth.labelled:
             raise CrowdpedError(f"{truth.name} lists images but has no labels, so there is nothing to score against.")
@@ -162,10 +156,13 @@ class Scorer:
                 )
             self.subsets = [name for name in SUBSETS if counts[name]]
 
+    def __call__(self, detections: Paired) -> Scores:
+        return self.scores([self.tally(*pair) for pair in zip(self.truth.images, detections, strict=True)])
+
     def match(self, image: ImageTruth, found: ImageDetections | None, subset: str) -> MatchedImage:
         if self.protocol == "crowdhuman":
-            return _match_crowdhuman(image, found, self.visible, self.iou)
-        return _match_citypersons(image, found, self.visible, self.iou, SUBSETS[subset])
+            return match_crowdhuman(image, found, self.visible, self.iou)
+        return match_citypersons(image, found, self.visible, self.iou, SUBSETS[subset])
 
     def tally(self, image: ImageTruth, found: ImageDetections | None) -> Tally:
         matched = {name: self.match(image, found, name) for name in self.subsets}
@@ -219,10 +216,3 @@ def unusual_score_range(images: Sequence[Outcomes]) -> tuple[float, float] | Non
     """The lowest and the highest score, if they are not within 0 to 1."""
     ends = [end for image in images if len(image.scores) for end in (image.scores[0], image.scores[-1])]
     return (min(ends), max(ends)) if ends and (min(ends) < 0 or max(ends) > 1 + 1e-6) else None
-
-
-def score(
-    truth: Truth, detections: Paired, protocol: str | None = None, visible: bool = False, iou: float = 0.5
-) -> Scores:
-    scorer = Scorer(truth, protocol, visible, iou)
-    return scorer.scores([scorer.tally(*pair) for pair in zip(truth.images, detections, strict=True)])

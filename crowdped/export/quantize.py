@@ -14,8 +14,8 @@ from PIL import Image, ImageOps
 
 from ..errors import CrowdpedError
 from ..evaluation.curves import Ranking
-from ..evaluation.protocols import match_dataset
-from ..formats.records import ImageDetections, ImageTruth, Truth
+from ..evaluation.protocols import match_crowdhuman
+from ..formats.records import ImageDetections, ImageTruth
 from ..formats.sources import find_sources
 from ..inference.detector import ImageDetector
 from ..inference.onnx_backend import open_onnx
@@ -59,7 +59,7 @@ def checked_int8(
     small = quantize(graph, map(backend.graph_input, calibration))
     quantised = ImageDetector(open_onnx(with_card(small, card), "the export", "cpu"), tiles="off")
     found = [ImageDetections("", people.boxes, people.scores) for people in quantised(unseen, score_threshold=0)]
-    curve = Ranking(match_dataset(Truth(truth, "odgt"), found, "crowdhuman")).curve()
+    curve = Ranking([match_crowdhuman(*pair) for pair in zip(truth, found, strict=True)]).curve()
     agreement = 100 * float(np.diff(curve.recall, prepend=0) @ curve.precision)
     if agreement < _LEAST_AGREEMENT:
         raise CrowdpedError(

@@ -54,10 +54,9 @@ class Run:
     threshold: float
 
     @classmethod
-    def of(cls, name: str, truth: Truth, detections: Paired, scorer: Scorer) -> "Run":
-        pairs = list(zip(truth.images, detections, strict=True))
-        scores = scorer.scores([scorer.tally(*pair) for pair in pairs])
-        images = [scorer.match(*pair, scorer.subsets[0]) for pair in pairs]
+    def of(cls, name: str, detections: Paired, scorer: Scorer) -> "Run":
+        scores = scorer(detections)
+        images = [scorer.match(*pair, scorer.subsets[0]) for pair in zip(scorer.truth.images, detections, strict=True)]
         if (threshold := scores.score_threshold) is None:
             low, high = unusual_score_range(images) or (0, 1)
             thresholds = low + (high - low) * SCORE_THRESHOLDS

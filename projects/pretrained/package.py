@@ -8,7 +8,7 @@ from pathlib import Path
 from crowdped import Detector
 from crowdped.config.trained import read_model
 from crowdped.data.catalog import load_dataset
-from crowdped.evaluation.protocols import score
+from crowdped.evaluation.protocols import Scorer
 from crowdped.export.tensor_file import export_safetensors
 from crowdped.formats.records import ImageDetections
 
@@ -29,7 +29,7 @@ def main() -> int:
         people = detector(record["file_name"])
         found.append(ImageDetections(image.id, people.boxes, people.scores, people.visible_boxes, people.size))
 
-    scored = score(truth, found, visible=True)
+    scored = Scorer(truth, visible=True)(found)
     scores, threshold = scored.metrics, args.threshold or scored.counting_threshold
     export_safetensors(model, replace(card, scores=scores, score_threshold=threshold), args.output)
     print(f"{args.output}: threshold {threshold}, visible boxes {scores}")

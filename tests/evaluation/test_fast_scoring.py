@@ -13,7 +13,7 @@ from pycocotools.cocoeval import COCOeval
 from crowdped import CrowdpedError
 from crowdped.boxes import area, as_xywh, intersection, overlaps
 from crowdped.evaluation import curves, matching
-from crowdped.evaluation.protocols import match_dataset, score
+from crowdped.evaluation.protocols import Scorer, match_crowdhuman
 from crowdped.formats import odgt
 from crowdped.formats.json_lists import json_values
 from crowdped.formats.records import ImageDetections, ImageTruth, Truth, as_written, detections_json
@@ -61,7 +61,7 @@ def test_coco_ap_equals_pycocotools(seed):
     reference = COCOeval(wanted, wanted.loadRes(found), "bbox")
     for step in (reference.evaluate, reference.accumulate, reference.summarize):
         step()
-    ours = score(truth, detections).metrics
+    ours = Scorer(truth)(detections).metrics
     assert [ours[name] for name in ("COCO_AP", "COCO_AP50", "COCO_AP75")] == pytest.approx(
         100 * reference.stats[:3], abs=1e-9
     )
@@ -70,7 +70,7 @@ def test_coco_ap_equals_pycocotools(seed):
 @pytest.mark.parametrize("seed", range(8))
 def test_matching_and_the_curve_equal_plain_loops(seed):
     truth, detections = crowd(seed)
-    images, ranked = match_dataset(truth, detections, "crowdhuman"), []
+    images, ranked = [*map(match_crowdhuman, truth.images, detections)], []
     for image in images:
         free = list(range(len(image.people)))
         for iou, covered, outcome, value in zip(

@@ -8,7 +8,7 @@ from helpers import SHARED, crowdped, needs_shared, python, write_lines
 
 from crowdped.evaluation.curves import Curve, Ranking
 from crowdped.evaluation.matching import FALSE_POSITIVE, IGNORED
-from crowdped.evaluation.protocols import match_dataset, score
+from crowdped.evaluation.protocols import SUBSETS, Scorer, match_citypersons, match_crowdhuman
 from crowdped.formats.records import ImageDetections, ImageTruth, Truth
 
 A, B, FAR = [0, 0, 10, 20], [50, 0, 60, 20], [80, 80, 90, 100]
@@ -24,8 +24,14 @@ def found(boxes, scores, visible=None):
     return ImageDetections("", np.array(boxes, float).reshape(-1, 4), np.array(scores, float), visible)
 
 
-def outcome(image, detections, protocol="crowdhuman", **options):
-    return match_dataset(Truth([image], "odgt"), [detections], protocol, **options)[0].outcome.tolist()
+def score(truth, detections):
+    return Scorer(truth)(detections)
+
+
+def outcome(image, detections, protocol="crowdhuman", visible=False, iou=0.5, subset="reasonable"):
+    if protocol == "crowdhuman":
+        return match_crowdhuman(image, detections, visible, iou).outcome.tolist()
+    return match_citypersons(image, detections, visible, iou, SUBSETS[subset]).outcome.tolist()
 
 
 def random_case(seed, images=12, most=6):
@@ -85,7 +91,7 @@ def test_citypersons_subset_bounds_are_included():
     full = [[0, 0, 20, 50], [0, 0, 20, 49], [0, 0, 20, 100], [0, 0, 20, 100], [0, 0, 20, 75]]
     image = truth_of(full, visible=[full[0], full[1], [0, 0, 20, 65], [0, 0, 20, 20], full[4]])
     members = {
-        name: match_dataset(Truth([image], "odgt"), [None], "citypersons", subset=name)[0].person_rows.tolist()
+        name: match_citypersons(image, None, False, 0.5, SUBSETS[name]).person_rows.tolist()
         for name in ("reasonable", "small", "heavy", "all")
     }
     assert members == {"reasonable": [0, 2, 4], "small": [0, 4], "heavy": [2, 3], "all": [0, 1, 2, 3, 4]}
@@ -134,7 +140,7 @@ def test_image_order_and_the_scale_of_scores_do_not_matter(seed):
 
 def test_a_bootstrap_sample_equals_a_data_set_with_repeated_images():
     truth, detections = random_case(0)
-    images, repeats = match_dataset(truth, detections, "crowdhuman"), np.array([2, 0, 1, 3] * 3)
+    images, repeats = [*map(match_crowdhuman, truth.images, detections)], np.array([2, 0, 1, 3] * 3)
     repeated = Ranking([image for image, times in zip(images, repeats, strict=True) for _ in range(times)]).curve()
     weighted = Ranking(images).curve(repeats)
     assert np.array_equal(weighted.recall, repeated.recall) and np.array_equal(weighted.fppi, repeated.fppi)

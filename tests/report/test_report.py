@@ -26,7 +26,7 @@ def run_finding(images, which):
     truth = Truth([ImageTruth("", "", None, full, visible, np.zeros(3, bool))] * images, "odgt")
     rng = np.random.default_rng(0)
     found = [ImageDetections("", full[which(i)], 0.9 + rng.random(3)[which(i)] / 10) for i in range(images)]
-    return truth, Run.of("", truth, found, Scorer(truth))
+    return truth, Run.of("", found, Scorer(truth))
 
 
 def test_recall_by_trait():

@@ -34,7 +34,7 @@ def score_row(row: Row, results: Sequence[Path], truth: Truth | str) -> ScoredRo
     else:
         scorer = Scorer(truth, visible=row.boxes == "visible" if row.boxes else not truth.knows("full"), iou=row.iou)
         detections = [read_detections(result_file(path, truth.name), truth, categories, ids) for path in results]
-    runs = [Run.of(row.name, truth, each, scorer) for each in detections]
+    runs = [Run.of(row.name, each, scorer) for each in detections]
     people = [(image.id, image.boxes.tobytes(), image.ignore.tobytes()) for image in truth.images]
     task = people, scorer.protocol, scorer.visible, scorer.iou
     return ScoredRow(row, [run.scores.metrics for run in runs], [run.ranking for run in runs], scorer.protocol, task)
