@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any, NoReturn
 
 from .errors import CrowdpedError, without_passwords
-from .extensions import extended_by
+from .extensions import import_extension
 from .version import __version__
 
 COMMANDS = (
@@ -56,8 +56,9 @@ def main(argv: Sequence[str] | None = None, command: str | None = None) -> int:
     args = parser.parse_args(argv)
     warnings.filterwarnings("ignore", "Image size .* could be decompression bomb")  # limits.py has our own limit
     try:
-        with extended_by(getattr(args, "imports", ())):
-            return args.run(args)
+        for name in getattr(args, "imports", ()):
+            import_extension(name)
+        return args.run(args)
     except (CrowdpedError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1

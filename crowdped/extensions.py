@@ -2,15 +2,13 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 
 from .errors import CrowdpedError
 
-_imported: list[ModuleType] = []
+imported_extensions: list[ModuleType] = []
 
 
 def import_extension(name: str | os.PathLike[str]) -> ModuleType:
@@ -31,22 +29,6 @@ def import_extension(name: str | os.PathLike[str]) -> ModuleType:
         raise CrowdpedError(f"Cannot import {name}: there is no such file or module.") from None
     if is_file and not Path(module.__file__ or "/").resolve().is_relative_to(folder.resolve()):
         raise CrowdpedError(f"Cannot import {name}: Python already has a module {module_name}. Rename the file.")
-    if module not in _imported:
-        _imported.append(module)
+    if module not in imported_extensions:
+        imported_extensions.append(module)
     return module
-
-
-def imported_extensions() -> list[ModuleType]:
-    return list(_imported)
-
-
-@contextmanager
-def extended_by(names: Iterable[str]) -> Iterator[None]:
-    """Have these extensions for the length of one command."""
-    before = len(_imported)
-    try:
-        for name in names:
-            import_extension(name)
-        yield
-    finally:
-        del _imported[before:]

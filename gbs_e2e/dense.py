@@ -1,5 +1,6 @@
 """What the detectors with a dense head share: their input and their output."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -64,14 +65,16 @@ class DenseDetector(nn.Module, ABC):
         return outputs
 
     def preprocess_image(self, batched_inputs: Batch) -> ImageList:
-        pixels = [
-            (x["image"].to(self.device, non_blocking=True) - self.pixel_mean) / self.pixel_std for x in batched_inputs
-        ]
-        constraints = getattr(self.backbone, "padding_constraints", None)  # not in Detectron2 0.6
-        options = {"padding_constraints": constraints} if constraints else {}
-        return ImageList.from_tensors(pixels, self.backbone.size_divisibility, **options).to(
-            memory_format=torch.channels_last
-        )
+        """Row by row of pixels, in their stored order. Channel by channel is slower, with only three in a run."""
+        sizes, multiple = [x["image"].shape[1:] for x in batched_inputs], max(self.backbone.size_divisibility, 1)
+        least = getattr(self.backbone, "padding_constraints", {}).get("square_size", 0)  # not in Detectron2 0.6
+        height, width = (math.ceil(max(least, *sides) / multiple) * multiple for sides in zip(*sizes, strict=True))
+        batch = torch.zeros(len(sizes), height, width * 3, device=self.device)
+        for sample, (rows, columns), place in zip(batched_inputs, sizes, batch, strict=True):
+            mean, std = (each.flatten().repeat(columns) for each in (self.pixel_mean, self.pixel_std))
+            pixels = sample["image"].to(self.device, non_blocking=True).permute(1, 2, 0).flatten(1)
+            place[:rows, : columns * 3].copy_(pixels).sub_(mean).div_(std)
+        return ImageList(batch.view(-1, height, width, 3).permute(0, 3, 1, 2), [tuple(size) for size in sizes])
 
     def predict(self, features: Mapping[str, Tensor]) -> Any:
         """What the head says at every location."""

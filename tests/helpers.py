@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from detectron2.structures import Boxes, Instances
 from crowdped import CrowdpedError
 from crowdped.cli import main
 from crowdped.config import load_experiment
+from crowdped.extensions import import_extension, imported_extensions
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
@@ -112,9 +114,22 @@ def train_arguments(config, data, output, overrides=None, flags=()):
     return ["train", "--config-file", config, *flags, *words(settings)]
 
 
+@contextmanager
+def extended_by(names=()):
+    """These extensions, and any that are imported inside, are forgotten afterwards."""
+    before = len(imported_extensions)
+    try:
+        for name in names:
+            import_extension(name)
+        yield
+    finally:
+        del imported_extensions[before:]
+
+
 def crowdped(*arguments):
     """Run a command in this process, and give its exit status."""
-    return main([str(argument) for argument in arguments])
+    with extended_by():
+        return main([str(argument) for argument in arguments])
 
 
 def python(*arguments, **options):

@@ -16,6 +16,7 @@ from helpers import (
     NARROW_LAZY_V2F,
     ROOT,
     crowdped,
+    extended_by,
     read_lines,
     saved_weights,
     tiny_for,
@@ -28,7 +29,6 @@ from crowdped import CrowdpedError, load_config
 from crowdped.config import load_experiment
 from crowdped.config.trained import read_model
 from crowdped.data.catalog import register_dataset
-from crowdped.extensions import extended_by
 from crowdped.weights.starting import load_weights
 
 PAGE = (ROOT / "docs/extending.md").read_text()

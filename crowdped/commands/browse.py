@@ -3,8 +3,7 @@
 import argparse
 from pathlib import Path
 
-from .importing import add_import_option
-from .options import positive
+from .options import add_import_option, positive
 
 EXAMPLES = """Full boxes are solid, visible boxes dashed and ignore regions grey.
 

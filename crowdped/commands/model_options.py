@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from .importing import add_import_option
-from .options import add_annotation_options, positive
+from .options import add_annotation_options, add_import_option, positive
 
 if TYPE_CHECKING:
     from ..jobs.job import Inputs

@@ -37,3 +37,15 @@ def add_annotation_options(parser: argparse.ArgumentParser) -> None:
         metavar="NAME",
         help="a category that means a person, by name or number; repeatable",
     )
+
+
+def add_import_option(parser: argparse.ArgumentParser) -> None:
+    """``cli.main`` acts on it."""
+    parser.add_argument(
+        "--import",
+        dest="imports",
+        action="append",
+        default=[],
+        metavar="MODULE",
+        help="your own module or .py file, imported first; its add_config(cfg) adds keys; repeatable",
+    )

@@ -7,8 +7,7 @@ import argparse
 import sys
 from pathlib import Path
 
-from .importing import add_import_option
-from .options import positive
+from .options import add_import_option, positive
 
 EXAMPLES = """a rows file:
   seeds: 2

@@ -5,7 +5,7 @@ import signal
 from functools import partial
 
 from ..extensions import import_extension
-from .importing import add_import_option
+from .options import add_import_option
 
 EXAMPLES = """examples:
   %(prog)s --config-file mini/v2f

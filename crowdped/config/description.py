@@ -33,7 +33,7 @@ def _instantiate(node: Any, known: Mapping[str, Callable[..., Any]]) -> Any:
 
 
 def _own_builder(name: str) -> Callable[[Any], nn.Module]:
-    for module in imported_extensions():
+    for module in imported_extensions:
         if isinstance(trainer := vars(module).get(name), type) and hasattr(trainer, "build_model"):
             return trainer.build_model
     raise CrowdpedError(f"The model was made by {name}.build_model. Name the module that has {name} with --import.")

@@ -32,9 +32,8 @@ def _subclasses(parent: type) -> Iterator[type]:
 
 def known_parts() -> dict[str, Callable[..., Any]]:
     """Those above, the networks of Detectron2 and of ours, and the classes of the imported extensions."""
-    extensions = imported_extensions()
-    packages = tuple(f"{name}." for name in (*_MODEL_PACKAGES, *(module.__name__ for module in extensions)))
-    classes = [*_subclasses(nn.Module), *(each for module in extensions for each in vars(module).values())]
+    packages = tuple(f"{name}." for name in (*_MODEL_PACKAGES, *(module.__name__ for module in imported_extensions)))
+    classes = [*_subclasses(nn.Module), *(each for module in imported_extensions for each in vars(module).values())]
     found: list[Any] = [
         each for each in classes if isinstance(each, type) and f"{each.__module__}.".startswith(packages)
     ]

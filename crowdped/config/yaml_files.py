@@ -28,7 +28,7 @@ class Config(TrackedNode):
 def get_cfg() -> Config:
     """Detectron2's config with the keys of crowdped, of both model families and of the imported extensions."""
     cfg = default_values()
-    for module in imported_extensions():
+    for module in imported_extensions:
         if hasattr(module, "add_config"):
             module.add_config(cfg)
     return cast(Config, Config.copy_of(cfg, Ledger([dict(flatten(cfg))])))

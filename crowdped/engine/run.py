@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 def trainer_class() -> type[Trainer]:
     """The subclass that the imported extensions have, if any."""
-    names = [each for module in imported_extensions() for each in vars(module).values()]
+    names = [each for module in imported_extensions for each in vars(module).values()]
     found = {each for each in (Trainer, *names) if isinstance(each, type) and issubclass(each, Trainer)}
     last = [each for each in found if not any(other is not each and issubclass(other, each) for other in found)]
     if len(last) > 1:

@@ -35,8 +35,6 @@ class ModelTraits:
     hold_full_boxes: Callable[[], nn.Module] | None = None
     # To call, with the weight of its scores, before a run from a trained model that is to learn from that model too.
     hold_start: Callable[[float], nn.Module] | None = None
-    # From training samples to the predictions and labels that ``browse`` draws.
-    assign: Callable[[Any], Any] | None = None
 
     @classmethod
     def of(cls, model: nn.Module) -> "ModelTraits":

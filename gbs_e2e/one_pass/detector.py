@@ -91,17 +91,6 @@ class OnePassDetector(DenseDetector):
         self.teacher = Teacher(self.backbone, self.head, score_weight)
         return self.teacher.network
 
-    def preprocess_image(self, batched_inputs: Batch) -> ImageList:
-        """Row by row of pixels, in their stored order. Channel by channel is slower, with only three in a run."""
-        sizes, multiple = [x["image"].shape[1:] for x in batched_inputs], max(self.backbone.size_divisibility, 1)
-        height, width = (side + -side % multiple for side in map(max, zip(*sizes, strict=True)))
-        batch = torch.zeros(len(sizes), height, width * 3, device=self.device)
-        for sample, (rows, columns), place in zip(batched_inputs, sizes, batch, strict=True):
-            mean, std = (each.flatten().repeat(columns) for each in (self.pixel_mean, self.pixel_std))
-            pixels = sample["image"].to(self.device, non_blocking=True).permute(1, 2, 0).flatten(1)
-            place[:rows, : columns * 3].copy_(pixels).sub_(mean).div_(std)
-        return ImageList(batch.view(-1, height, width, 3).permute(0, 3, 1, 2), [tuple(size) for size in sizes])
-
     def read_targets(self, batched_inputs: Batch, images: ImageList) -> Targets:
         visible, full, known = [], [], []
         for sample in batched_inputs:
