@@ -103,7 +103,7 @@ def main() -> None:
     args = parser.parse_args()
 
     inputs = read_inputs(args.gt, [args.baseline, args.model], protocol="crowdhuman")
-    baseline, model = (Run.of("", inputs.truth, detections, inputs.scorer) for detections in inputs.runs)
+    baseline, model = (Run.of("", detections, inputs.scorer) for detections in inputs.runs)
     everything = mistakes_of(model, inputs)
     theirs, ours = (
         mistakes[: len(inputs.truth.images)] if args.recall is None else until_recall(run, mistakes, args.recall)

@@ -10,7 +10,7 @@ import pytest
 import torch
 import yaml
 from detectron2.data import DatasetCatalog
-from helpers import ENV, NARROW_LAZY_V2F, ROOT, crowdped, read_lines, tiny_for, words, write_lines
+from helpers import ENV, NARROW_LAZY_V2F, ROOT, crowdped, extended_by, read_lines, tiny_for, words, write_lines
 
 from crowdped.cli import main
 from crowdped.config import load_experiment
@@ -27,7 +27,8 @@ def rows_of(path, configs=None):
 
 def table(folder, content, *options):
     (folder / "rows.yaml").write_text(content if isinstance(content, str) else yaml.safe_dump(content, sort_keys=False))
-    return main([str(folder / "rows.yaml"), "--output", str(folder / "out"), *map(str, options)], command="table")
+    with extended_by():
+        return main([str(folder / "rows.yaml"), "--output", str(folder / "out"), *map(str, options)], command="table")
 
 
 def written(folder):
