@@ -12,7 +12,7 @@ from crowdped.config.defaults import default_device
 from crowdped.media.images import write_image
 from crowdped.runtime.tuning import compute_dtype
 
-from . import contenders, scoring, workload
+from . import contenders, workload
 from .harness import Contender, Timing, hardware, race
 
 FAMILIES = ("v2f", "gbs")
@@ -71,18 +71,13 @@ def loading(args: argparse.Namespace, folder: Path) -> None:
     print(f"{'crowdped':<34}{timings['crowdped']}  {timings[STOCK].over(timings['crowdped'])} its speed")
 
 
-def score(args: argparse.Namespace, folder: Path) -> None:
-    scoring.run(folder, args.peer)
-
-
 def main() -> None:
-    jobs = {job.__name__: job for job in (inference, training, matching, loading, score)}
+    jobs = {job.__name__: job for job in (inference, training, matching, loading)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("--jobs", nargs="+", choices=list(jobs), default=list(jobs), help="default: all")
     parser.add_argument("--device", choices=["cpu", "cuda"], default=default_device())
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--weights", default="", help="a ResNet-50 to start from (default: timm's ImageNet weights)")
-    parser.add_argument("--peer", metavar="COMMAND", help="another scorer to time, with {gt} and {detections} in it")
     args = parser.parse_args()
     args.repeats = 10 if args.device == "cuda" else 1
 

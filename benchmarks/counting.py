@@ -25,6 +25,7 @@ from crowdped.jobs.job import Inputs
 from crowdped.media.video import VideoReader
 
 from .harness import Step, hardware, race
+from .predict import model_alone
 
 Paths = dict[int, list[tuple[float, float, float]]]  # by ID: the time and the feet, in each frame
 Crossings = dict[tuple[str, str], list[float]]  # their times, by the line and the direction
@@ -125,13 +126,6 @@ def accuracy(args: argparse.Namespace) -> None:
         print(f"| {sequence.name} | {sum(map(len, crossings.values()))} |", " | ".join(cells), "|")
 
 
-def _model_alone(model: str, device: str, video: Path) -> Step:
-    detector = Detector.load(model, device=device)
-    with contextlib.closing(VideoReader(video)) as reader:
-        frames = [frame.read() for frame in reader]
-    return lambda: detector(list(frames))
-
-
 def _count(model: str, device: str, video: Path, folder: Path) -> Step:
     detector, site = Detector.load(model, device=device), folder / "site.yaml"
     with contextlib.closing(VideoReader(video)) as reader:
@@ -147,7 +141,7 @@ def _count(model: str, device: str, video: Path, folder: Path) -> Step:
 def speed(args: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         contenders = {
-            "the model on decoded frames": partial(_model_alone, args.model, args.device, args.video),
+            "the model on decoded frames": partial(model_alone, args.model, args.device, args.video),
             "count, with its report": partial(_count, args.model, args.device, args.video, Path(scratch)),
         }
         timings = race(contenders, args.device, args.rounds)

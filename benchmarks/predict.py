@@ -25,7 +25,7 @@ from .workload import crowd_picture
 _VIDEO_SIZE, _PHOTO_SIZE = (1920, 1080), (4000, 3000)
 
 
-def _frames(video: Path, count: int) -> list[Pixels]:
+def _frames(video: Path, count: int | None) -> list[Pixels]:
     with contextlib.closing(VideoReader(video)) as reader:
         return [frame.read() for frame in islice(reader, count)]
 
@@ -49,7 +49,7 @@ def _write_photos(folder: Path, frame: Pixels, count: int) -> Path:
     return folder
 
 
-def _model_alone(model: str, device: str, video: Path, count: int) -> Step:
+def model_alone(model: str, device: str, video: Path, count: int | None = None) -> Step:
     detector, frames = Detector.load(model, device=device), _frames(video, count)
     return lambda: detector(list(frames))
 
@@ -78,7 +78,7 @@ def main() -> None:
         video = args.video or _write_pan(folder / "pan.mp4", args.frames)
         photos = _write_photos(folder / "photos", _frames(video, 1)[0], args.photos)
         contenders = {
-            "the model on decoded frames": partial(_model_alone, args.model, args.device, video, args.frames),
+            "the model on decoded frames": partial(model_alone, args.model, args.device, video, args.frames),
             "predict --track": partial(predict, video, folder / "a", Options(track=True, max_frames=args.frames)),
             "predict --no-draw, photos": partial(predict, photos, folder / "b", Options(draw=False)),
             "predict, photos": partial(predict, photos, folder / "c", Options()),

@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2.config import CfgNode, get_cfg
+from detectron2 import model_zoo
+from detectron2.config import CfgNode
 from detectron2.structures import Boxes, Instances
 from torch import nn
 
@@ -79,27 +80,8 @@ def our_model(name: str, device: str, weights: str) -> tuple[Experiment, Any]:
 
 def stock_config(device: str) -> CfgNode:
     """Detectron2's Faster R-CNN R50-FPN, with one class. It gets the same ImageNet weights as ours."""
-    levels = ["p2", "p3", "p4", "p5"]
-    stages = ["res2", "res3", "res4", "res5"]
-    settings = {
-        "BACKBONE.NAME": "build_resnet_fpn_backbone",
-        "RESNETS.OUT_FEATURES": stages,
-        "FPN.IN_FEATURES": stages,
-        "ANCHOR_GENERATOR.SIZES": [[32], [64], [128], [256], [512]],
-        "RPN.IN_FEATURES": [*levels, "p6"],
-        "RPN.PRE_NMS_TOPK_TRAIN": 2000,
-        "RPN.PRE_NMS_TOPK_TEST": 1000,
-        "RPN.POST_NMS_TOPK_TRAIN": 1000,
-        "ROI_HEADS.NAME": "StandardROIHeads",
-        "ROI_HEADS.IN_FEATURES": levels,
-        "ROI_HEADS.NUM_CLASSES": 1,
-        "ROI_BOX_HEAD.NAME": "FastRCNNConvFCHead",
-        "ROI_BOX_HEAD.NUM_FC": 2,
-        "ROI_BOX_HEAD.POOLER_RESOLUTION": 7,
-        "PIXEL_STD": [57.375, 57.12, 58.395],
-        "DEVICE": device,
-    }
-    cfg = get_cfg()
-    cfg.merge_from_list([word for key, value in settings.items() for word in (f"MODEL.{key}", value)])
+    cfg = model_zoo.get_config("COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml")
+    cfg.MODEL.DEVICE, cfg.MODEL.WEIGHTS, cfg.MODEL.ROI_HEADS.NUM_CLASSES = device, "", 1
+    cfg.MODEL.PIXEL_STD = [57.375, 57.12, 58.395]
     cfg.TEST.DETECTIONS_PER_IMAGE, cfg.SOLVER.BASE_LR, cfg.INPUT.MIN_SIZE_TRAIN = DETECTIONS, _STILL, (HEIGHT,)
     return cfg
