@@ -7,8 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from crowdped.synthetic.crowds import write_crowds
-from crowdped.synthetic.figures import draw_figure, draw_street
+from crowdped.synthetic.figures import write_crowds
 
 from .harness import hardware
 
@@ -39,7 +38,7 @@ def main() -> None:
         *([f"compose {args.masks.resolve()} --output crowds --count {args.images}"] if args.masks else []),
     ]
     with tempfile.TemporaryDirectory() as folder:
-        write_crowds(Path(folder), "val", draw_figure, draw_street, count=args.images, size=(640, 480), max_people=24)
+        write_crowds(Path(folder), "val", count=args.images, size=(640, 480), max_people=24)
         unit = min(_seconds(["-c", "import torch, torchvision"], folder) for _ in range(2))
         print(f"{hardware('cpu')}; importing torch and torchvision takes {unit:.1f} s")
         for command in commands:

@@ -16,8 +16,7 @@ from torch import nn
 from crowdped.arrays import Floats, Pixels
 from crowdped.config import Experiment, load_experiment
 from crowdped.data.mapper import image_tensor
-from crowdped.synthetic.crowds import compose_crowd, stand_people
-from crowdped.synthetic.figures import draw_figure, draw_street
+from crowdped.synthetic.figures import draw_crowd
 from crowdped.weights.starting import load_weights
 
 WIDTH, HEIGHT = 1333, 800
@@ -28,7 +27,7 @@ _STILL = 1e-9  # a learning rate at which every step does the same work
 
 def crowd_picture(seed: int = 0, size: tuple[int, int] = (WIDTH, HEIGHT)) -> Pixels:
     rng = np.random.default_rng(seed)
-    pixels = compose_crowd(draw_street(size, rng), stand_people(size, PEOPLE, rng), draw_figure, rng)[0]
+    pixels = draw_crowd(size, PEOPLE, rng)[0]
     return (pixels + rng.normal(0, 6, pixels.shape)).clip(0, 255).astype(np.uint8)  # grain, as a photo has
 
 

@@ -6,8 +6,7 @@ from detectron2.utils.events import EventStorage
 from footage import blocks, predict_blocks  # noqa: F401
 from helpers import crowdped, train_arguments
 
-from crowdped.synthetic.crowds import write_crowds
-from crowdped.synthetic.figures import draw_figure, draw_street
+from crowdped.synthetic.figures import write_crowds
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -27,7 +26,7 @@ def data(tmp_path_factory):
     """Drawn crowds in CrowdHuman's layout, with an odd number of validation images."""
     root = tmp_path_factory.mktemp("datasets") / "crowdhuman"
     for split, count in (("train", 24), ("val", 7)):
-        write_crowds(root, split, draw_figure, draw_street, count=count, size=(160, 120), max_people=8)
+        write_crowds(root, split, count=count, size=(160, 120), max_people=8)
     return root
 
 

@@ -22,14 +22,14 @@ def run(args: argparse.Namespace) -> int:
     from ..engine.run import train
     from ..jobs.browse import browse
     from ..media.images import write_image
-    from ..synthetic.crowds import annotation_file, write_crowds
-    from ..synthetic.figures import draw_figure, draw_street
+    from ..synthetic.crowds import annotation_file
+    from ..synthetic.figures import write_crowds
     from ..tracking.detector import Detector
 
     data, folder = args.output / "data", args.output / args.model
     for split, count in (("train", _TRAIN_IMAGES), ("val", _VAL_IMAGES)):
         if not annotation_file(data, split).exists():
-            write_crowds(data, split, draw_figure, draw_street, count=count, size=_SIZE, max_people=_MAX_PEOPLE)
+            write_crowds(data, split, count=count, size=_SIZE, max_people=_MAX_PEOPLE)
 
     experiment = load_experiment(f"mini/{args.model}", ["INPUT.MIN_SIZE_TRAIN", str(_SIZE[1])])
     experiment.update(

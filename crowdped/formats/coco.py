@@ -120,16 +120,12 @@ def _lists(
     return images, listed, groups
 
 
-def annotated_images(
-    content: Any, path: Path, wanted: Sequence[str | int] = ()
-) -> tuple[list[tuple[Entry, list[Entry]]], set[str]]:
-    """Each image of a parsed file with its person annotations as they stand, and the person category IDs."""
-    images, listed, groups = _lists(content, path)
+def annotated_images(path: Path, wanted: Sequence[str | int] = ()) -> list[tuple[Entry, list[Entry]]]:
+    """Each image of a file with its person annotations as they stand."""
+    images, listed, groups = _lists(read_json(path), path)
     used = {entry["category_id"] for entries in groups.values() for entry in entries}
     people = {"", *_categories(listed, used, path, wanted).people}
-    return [
-        (image, [each for each in groups[key] if each["category_id"] in people]) for key, image in images.items()
-    ], people
+    return [(image, [each for each in groups[key] if each["category_id"] in people]) for key, image in images.items()]
 
 
 def _visibility(entry: Entry) -> float | None:

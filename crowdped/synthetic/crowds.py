@@ -10,13 +10,11 @@ import numpy as np
 from PIL import Image
 from tqdm import tqdm
 
-from ..arrays import Flags, Floats, Pixels, Size
+from ..arrays import Flags, Pixels
 from ..files import write_text
 from ..media.images import write_image
 
 Random = np.random.Generator
-MakePerson = Callable[[int, Random], Pixels]  # an RGBA cut-out, with no margin, of someone who stands this tall
-MakeBackground = Callable[[Size, Random], Pixels]
 Labelled = tuple[Pixels, list[dict[str, Any]]]  # a picture and its ``gtboxes``
 
 # By the share of a person's pixels that can be seen.
@@ -65,25 +63,6 @@ def standing_on(cutout: Pixels, x: float, y: float) -> tuple[int, int]:
     return round(x - cutout.shape[1] / 2), round(y - cutout.shape[0])
 
 
-def stand_people(size: Size, count: int, rng: Random) -> Floats:
-    """The x and y of the feet and the height of ``count`` people in loose groups, far to near."""
-    width, height = size
-    horizon = rng.uniform(0.1, 0.45) * height
-    groups = rng.integers(max(1, count // 3), size=count)
-    depth = rng.uniform(0.16, 0.8, count)[groups] * rng.lognormal(0, 0.08, count) * height
-    x = rng.uniform(0, width, count)[groups] + rng.normal(0, 0.3, count) * depth
-    spots = np.column_stack([x, horizon + depth, np.maximum(depth * rng.uniform(0.7, 0.95, count), 12)])
-    return spots[np.argsort(depth)]
-
-
-def compose_crowd(background: Pixels, spots: Floats, make_person: MakePerson, rng: Random) -> Labelled:
-    scene = Scene(background)
-    for x, y, height in spots:
-        person = make_person(int(height), rng)
-        scene.add_person(person, standing_on(person, x, y))
-    return scene.labelled()
-
-
 def annotation_file(root: Path, split: str) -> Path:
     return root / f"annotation_{split}.odgt"
 
@@ -98,23 +77,3 @@ def write_scenes(root: Path, split: str, make_scene: Callable[[Random], Labelled
         lines.append(json.dumps({"ID": image_id, "width": width, "height": height, "gtboxes": boxes}) + "\n")
     write_text(annotation_file(root, split), "".join(lines))
     return annotation_file(root, split)
-
-
-def write_crowds(
-    root: Path,
-    split: str,
-    make_person: MakePerson,
-    make_background: MakeBackground,
-    *,
-    count: int,
-    size: Size,
-    max_people: int,
-    seed: int = 0,
-) -> Path:
-    """Plain crowds, seen from one height, of 0 to ``max_people`` each."""
-
-    def make_scene(rng: Random) -> Labelled:
-        spots = stand_people(size, int(rng.integers(max_people + 1)), rng)
-        return compose_crowd(make_background(size, rng), spots, make_person, rng)
-
-    return write_scenes(root, split, make_scene, count, seed)

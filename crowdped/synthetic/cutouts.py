@@ -13,7 +13,6 @@ from tqdm import tqdm
 
 from ..arrays import Pixels, Size
 from ..errors import CrowdpedError
-from ..files import read_json
 from ..formats import coco
 from ..formats.locate import locate_images
 from ..formats.records import as_size, reading
@@ -80,7 +79,7 @@ class Cutouts:
         self, annotations: Path, images: Path | None, categories: Sequence[str], backgrounds: Sequence[Path]
     ) -> None:
         """Without ``backgrounds``, the data set's own photos serve, with their people painted out."""
-        annotated = coco.annotated_images(read_json(annotations), annotations, categories)[0]
+        annotated = coco.annotated_images(annotations, categories)
         with reading(str(annotations)):
             paths = locate_images([image["file_name"] for image, _ in annotated], annotations, images)
         self.people: list[Pixels] = []

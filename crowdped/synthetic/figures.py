@@ -1,12 +1,13 @@
 """Drawn people and streets, for the demo and the tests."""
 
 import colorsys
+from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageDraw
 
-from ..arrays import Pixels, Size
-from .crowds import Random
+from ..arrays import Floats, Pixels, Size
+from .crowds import Labelled, Random, Scene, standing_on, write_scenes
 
 Ink = tuple[int, ...]
 
@@ -77,3 +78,27 @@ def draw_street(size: Size, rng: Random) -> Pixels:
             [x - crown, foot - 4.5 * crown, x + crown, foot - 2.3 * crown], (60, int(rng.uniform(110, 170)), 70)
         )
     return np.asarray(canvas)
+
+
+def _stand_people(size: Size, count: int, rng: Random) -> Floats:
+    """The x and y of the feet and the height of ``count`` people in loose groups, far to near."""
+    width, height = size
+    horizon = rng.uniform(0.1, 0.45) * height
+    groups = rng.integers(max(1, count // 3), size=count)
+    depth = rng.uniform(0.16, 0.8, count)[groups] * rng.lognormal(0, 0.08, count) * height
+    x = rng.uniform(0, width, count)[groups] + rng.normal(0, 0.3, count) * depth
+    spots = np.column_stack([x, horizon + depth, np.maximum(depth * rng.uniform(0.7, 0.95, count), 12)])
+    return spots[np.argsort(depth)]
+
+
+def draw_crowd(size: Size, count: int, rng: Random) -> Labelled:
+    spots, scene = _stand_people(size, count, rng), Scene(draw_street(size, rng))
+    for x, y, height in spots:
+        person = draw_figure(int(height), rng)
+        scene.add_person(person, standing_on(person, x, y))
+    return scene.labelled()
+
+
+def write_crowds(root: Path, split: str, *, count: int, size: Size, max_people: int) -> Path:
+    """Seen from one height, of 0 to ``max_people`` each."""
+    return write_scenes(root, split, lambda rng: draw_crowd(size, int(rng.integers(max_people + 1)), rng), count)

@@ -10,14 +10,13 @@ from PIL import Image
 from crowdped import Detector
 from crowdped.config.trained import read_model
 from crowdped.export.tensor_file import export_safetensors
-from crowdped.synthetic.crowds import write_crowds
-from crowdped.synthetic.figures import draw_figure, draw_street
+from crowdped.synthetic.figures import write_crowds
 
 
 @pytest.fixture(scope="module")
 def pictures(tmp_path_factory):
     root = tmp_path_factory.mktemp("pictures")
-    write_crowds(root, "val", draw_figure, draw_street, count=12, size=(256, 192), max_people=16)
+    write_crowds(root, "val", count=12, size=(256, 192), max_people=16)
     return root / "Images"
 
 

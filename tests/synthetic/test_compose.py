@@ -5,10 +5,17 @@ from PIL import Image
 from pycocotools import mask as rle
 
 from crowdped.data.catalog import load_dataset
-from crowdped.synthetic.crowds import Scene, compose_crowd
+from crowdped.synthetic.crowds import Scene, standing_on
 from crowdped.synthetic.cutouts import decode_mask
 from crowdped.synthetic.figures import draw_figure
 from crowdped.synthetic.wholeness import is_whole
+
+
+def layered(spots):
+    scene = Scene(np.zeros((100, 100, 3), np.uint8))
+    for x, y, height in spots:
+        scene.add_person(person := block(int(height), None), standing_on(person, x, y))
+    return scene.labelled()
 
 
 def test_both_boxes_are_exact():
@@ -17,13 +24,13 @@ def test_both_boxes_are_exact():
 
     # Far to near: one wholly hidden, one nine tenths hidden, one half hidden, and one past the border.
     spots = np.array([[30, 80, 20], [22, 90, 50], [50, 90, 50], [20, 90, 50], [40, 110, 80]])
-    _, boxes = compose_crowd(np.zeros((100, 100, 3), np.uint8), spots, block, None)
+    _, boxes = layered(spots)
     assert [(each["fbox"], each["vbox"], each["extra"]["ignore"]) for each in boxes] == [
         ([40, 40, 20, 50], [50, 40, 10, 50], 0),
         ([10, 40, 20, 50], [10, 40, 20, 50], 0),
         ([30, 30, 20, 80], [30, 30, 20, 70], 0),
     ]
-    _, boxes = compose_crowd(np.zeros((100, 100, 3), np.uint8), spots[[1, 3]], block, None)
+    _, boxes = layered(spots[[1, 3]])
     assert (boxes[0]["vbox"], boxes[0]["extra"]["ignore"]) == ([30, 40, 2, 50], 1)
 
 
