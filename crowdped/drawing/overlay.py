@@ -1,8 +1,6 @@
 """Boxes and labels over a picture."""
 
 import colorsys
-from dataclasses import dataclass, field
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -21,31 +19,17 @@ def colour_of(number: int) -> Colour:
     return colorsys.hsv_to_rgb((0.3 + number * _GOLDEN) % 1, 0.85 - 0.2 * (number % 3 == 2), 1.0)
 
 
-class Outline(NamedTuple):
-    box: Floats
-    colour: Colour
-    dashed: bool
-
-
-class Label(NamedTuple):
-    x: float
-    y: float
-    text: str
-    colour: Colour
-
-
-@dataclass
 class Overlay:
-    image: Pixels
-    outlines: list[Outline] = field(default_factory=list)
-    labels: list[Label] = field(default_factory=list)
+    """Outlines are drawn with the first on top, and labels over them all."""
 
-    def __post_init__(self) -> None:
-        self.text_size = max(10.0, (self.image.shape[0] * self.image.shape[1]) ** 0.5 / 70)  # in pixels
-        self._label_boxes: list[tuple[float, float, float, float]] = []
+    def __init__(self, image: Pixels) -> None:
+        self.image = image
+        self.text_size = max(10.0, (image.shape[0] * image.shape[1]) ** 0.5 / 70)  # in pixels
+        self.outlines: list[tuple[Floats, Colour, bool]] = []
+        self.labels: dict[tuple[float, float, float, float], tuple[str, Colour]] = {}  # by the box that each fills
 
     def outline(self, box: Floats, colour: Colour, dashed: bool = False) -> None:
-        self.outlines.append(Outline(box, colour, dashed))
+        self.outlines.append((box, colour, dashed))
 
     def label(self, box: Floats, text: str, colour: Colour, inside: bool = False) -> None:
         """Write at the first free corner of ``box``. With none free the label is left out: add the important first."""
@@ -55,10 +39,8 @@ class Overlay:
         rows = [top, bottom - down] if inside else [top - down, top, bottom - down]
         for x, y in ((x, y) for y in rows for x in (left, right - across)):
             x, y = max(min(x, width - across), 0), max(min(y, height - down), 0)
-            if not any(x < x2 and y < y2 and x + across > x1 and y + down > y1 for x1, y1, x2, y2 in self._label_boxes):
-                self._label_boxes.append((x, y, x + across, y + down))
-                red, green, blue = (0.3 + 0.7 * part for part in colour)  # pure blue is unreadable on black
-                self.labels.append(Label(x, y, text, (red, green, blue)))
+            if not any(x < x2 and y < y2 and x + across > x1 and y + down > y1 for x1, y1, x2, y2 in self.labels):
+                self.labels[x, y, x + across, y + down] = text, colour
                 return
 
     def render(self) -> Pixels:
@@ -76,9 +58,10 @@ class Overlay:
             for start, end in _strokes(y1 - before, y2 + after, period):
                 for x in (x1, x2):
                     cv2.rectangle(canvas, (x - before, start), (x + after, end), ink, cv2.FILLED)
-        for (x, y, text, colour), (_, _, x2, y2) in zip(self.labels, self._label_boxes, strict=True):
+        for (x, y, x2, y2), (text, colour) in self.labels.items():
             canvas[int(y) : int(y2), int(x) : int(x2)] //= 5
-            origin, ink = (int(x + 0.1 * size), int(y + size)), [255 * c for c in colour]
+            origin = int(x + 0.1 * size), int(y + size)
+            ink = [255 * (0.3 + 0.7 * part) for part in colour]  # pure blue is unreadable on black
             cv2.putText(
                 canvas, text, origin, cv2.FONT_HERSHEY_SIMPLEX, size / 31, ink, max(1, round(size / 14)), cv2.LINE_AA
             )

@@ -59,7 +59,7 @@ def draw_assignment(model: Any, sample: dict[str, Any], image_format: str) -> Pi
     for person, location in zip(*(each.tolist() for each in assignment.matched), strict=True):
         centre, radius = grid.points[location].round().int().tolist(), round(boxes.text_size / 3)
         cv2.circle(matched, centre, radius + 2, (0, 0, 0), cv2.FILLED, cv2.LINE_AA)
-        cv2.circle(matched, centre, radius, [255 * c for c in boxes.outlines[person].colour], cv2.FILLED, cv2.LINE_AA)
+        cv2.circle(matched, centre, radius, [255 * c for c in boxes.outlines[person][1]], cv2.FILLED, cv2.LINE_AA)
 
     for title, panel in panels.items():
         for colour, thickness in (((0, 0, 0), 3), ((255, 255, 255), 1)):

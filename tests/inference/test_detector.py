@@ -106,7 +106,7 @@ def test_labels_never_overlap_among_100_people():
     overlay = people_overlay(
         np.zeros((480, 640, 3), np.uint8), np.hstack([corners, corners + 60]), None, np.full(100, 0.5)
     )
-    apart = np.abs(np.array([[(a.x - b.x, a.y - b.y) for a in overlay.labels] for b in overlay.labels])).max(axis=2)
+    apart = np.abs(np.array([[(a[0] - b[0], a[1] - b[1]) for a in overlay.labels] for b in overlay.labels])).max(axis=2)
     assert len(overlay.labels) > 90 and (apart + 99 * np.eye(len(apart)) >= 1.29 * overlay.text_size).all()
 
 

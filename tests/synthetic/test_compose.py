@@ -14,14 +14,11 @@ from crowdped.synthetic.wholeness import is_whole
 def layered(spots):
     scene = Scene(np.zeros((100, 100, 3), np.uint8))
     for x, y, height in spots:
-        scene.add_person(person := block(int(height), None), standing_on(person, x, y))
+        scene.add_person(person := np.full((height, 20, 4), 255, np.uint8), standing_on(person, x, y))
     return scene.labelled()
 
 
 def test_both_boxes_are_exact():
-    def block(height, rng):
-        return np.full((height, 20, 4), 255, np.uint8)
-
     # Far to near: one wholly hidden, one nine tenths hidden, one half hidden, and one past the border.
     spots = np.array([[30, 80, 20], [22, 90, 50], [50, 90, 50], [20, 90, 50], [40, 110, 80]])
     _, boxes = layered(spots)
