@@ -15,7 +15,6 @@ from typing import Any
 
 from ..errors import CrowdpedError, some_of
 from ..files import read_json, write_text
-from ..media.finding import is_image_name
 from ..media.streams import is_url
 from .writers import COCO, COUNTS, COUNTS_HEADER, MOT, ODGT, counts_name
 
@@ -27,8 +26,8 @@ def _files_in(folder: Path) -> list[str]:
     return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
 
 
-def _frames_done(folder: Path) -> Counter[str] | None:
-    """By input. None if there is no ``counts.csv`` as `predict` writes it."""
+def _frames_done(folder: Path) -> Counter[str]:
+    """By input. Empty if there is no ``counts.csv`` as `predict` writes it."""
     with (
         suppress(OSError, csv.Error),
         open(folder / COUNTS, encoding="utf-8-sig", errors="replace", newline="") as file,
@@ -36,25 +35,13 @@ def _frames_done(folder: Path) -> Counter[str] | None:
         rows = csv.reader(file)
         if next(rows, [])[:3] == COUNTS_HEADER[:3]:
             return Counter(row[0] for row in rows if row)
-    return None
+    return Counter()
 
 
 def _is_own_place(name: str) -> bool:
     """A record may have been edited, and must not lead to anything else."""
     parts = PurePosixPath(name).parts
     return bool(parts) and parts[0] in (DRAWN, MOT, COUNTS, ODGT, COCO) and ".." not in parts
-
-
-def _likely_files(counted: Iterable[str]) -> list[str]:
-    """What a run over these inputs would have written."""
-    names = [COUNTS, ODGT, COCO]
-    for name in counted:
-        path = PurePosixPath(name.removeprefix("'"))
-        suffix = ".png" if path.suffix.lower() == ".png" else ".jpg" if is_image_name(name) else ".mp4"
-        names += [f"{MOT}/{path}.txt", f"{MOT}/{path.parent / 'images'}.txt"]
-        for folder in (DRAWN, f"{DRAWN}/parts"):
-            names += [f"{folder}/{stem}{suffix}" for stem in (path, str(path).removesuffix(path.suffix))]
-    return [name for name in dict.fromkeys(names) if _is_own_place(name)]
 
 
 @dataclass
@@ -86,10 +73,7 @@ class OutputFolder:
             if record["command"] == "predict":
                 files = [*filter(_is_own_place, record["files"]), RECORD]
                 return _EarlierRun(files, list(record.get("failed", ())), self._why_keep(record))
-        done = _frames_done(self.path)
-        if done is None:
-            return _EarlierRun()
-        return _EarlierRun(_likely_files(done), why_kept=f"no {RECORD} shows that `predict` wrote them")
+        return _EarlierRun()
 
     def _why_keep(self, record: dict[str, Any]) -> str:
         # A record with no sizes is from a release that took some live streams for files.
@@ -118,7 +102,7 @@ class OutputFolder:
                 raise CrowdpedError(f"{path} is an input, but lies where the output goes. Choose another --output.")
         if foreign := self._in_the_way([*names, RECORD], earlier):
             raise CrowdpedError(
-                f"{self.path} has {some_of(foreign)}, which `predict` did not write. Choose another --output."
+                f"{self.path} has {some_of(foreign)}, which no {RECORD} there lists. Choose another --output."
             )
         return self._new_subfolder("unfinished")
 
@@ -134,7 +118,7 @@ class OutputFolder:
         is_whole = record["finished"] and not record["failed"]
         for name in record["failed"].keys() - earlier.failed:  # perhaps only its picture is missing
             del done[counts_name(name)]
-        would_lose = not is_whole and bool((_frames_done(self.path) or Counter()) - done)
+        would_lose = not is_whole and bool(_frames_done(self.path) - done)
         if would_lose or self._in_the_way(names, earlier):
             return work
         # The old files go before the first new one comes, so that not even a crash mixes them.

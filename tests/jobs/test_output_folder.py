@@ -102,16 +102,12 @@ def test_a_rerun_removes_the_earlier_files_and_none_of_the_users(predict_blocks,
     assert not (out / "drawn").exists()
 
 
-@pytest.mark.parametrize("doubt", ["no record", "version 0.1", "a retouched picture", "live", "an old record of a URL"])
+@pytest.mark.parametrize("doubt", ["a retouched picture", "live", "an old record of a URL"])
 def test_a_rerun_removes_nothing_that_is_in_doubt(doubt, predict_blocks, tmp_path, capsys):
     out, inputs = tmp_path / "out", (photos(tmp_path / "in", 2), write_video(tmp_path / "a.mp4", walk(2)))
     assert predict_blocks(*inputs, "--format", "odgt", "mot") == 0
     written = record(out)
-    if doubt in ("no record", "version 0.1"):
-        (out / "run.json").unlink()
-    if doubt == "version 0.1":
-        (out / "counts.csv").write_text("\ufefffile,frame,people\r\nin/1.png,1,1\r\nin/2.png,1,1\r\na.mp4,1,1\r\n")
-    elif doubt == "a retouched picture":
+    if doubt == "a retouched picture":
         (out / "drawn/in/1.png").write_text("retouched")
     elif doubt == "live":
         (out / "run.json").write_text(json.dumps(written | {"live": True}))
@@ -125,6 +121,14 @@ def test_a_rerun_removes_nothing_that_is_in_doubt(doubt, predict_blocks, tmp_pat
     assert predict_blocks(*inputs) == 0 and "earlier-1" in capsys.readouterr().out
     assert contents(out / "earlier-1") == earlier
     assert [(out / name).read_text() for name in own] == ["mine"] * 4 and len(counts(out)) == 4
+
+
+def test_results_with_no_record_are_left_alone(predict_blocks, tmp_path, capsys):
+    assert predict_blocks(photos(tmp_path / "in", 2)) == 0
+    (tmp_path / "out/run.json").unlink()
+    earlier = contents(tmp_path / "out")
+    assert predict_blocks(tmp_path / "in") == 1 and "run.json" in capsys.readouterr().err
+    assert contents(tmp_path / "out") == earlier
 
 
 def test_files_of_another_program_are_not_replaced(predict_blocks, tmp_path, capsys):
