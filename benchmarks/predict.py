@@ -17,27 +17,15 @@ from crowdped.arrays import Pixels
 from crowdped.jobs.job import Inputs
 from crowdped.jobs.prediction import Options, Prediction
 from crowdped.media.video import VideoReader
-from crowdped.media.video_writer import VideoWriter
 
 from .harness import Step, hardware, race
-from .workload import crowd_picture
 
-_VIDEO_SIZE, _PHOTO_SIZE = (1920, 1080), (4000, 3000)
+_PHOTO_SIZE = (4000, 3000)
 
 
 def _frames(video: Path, count: int | None) -> list[Pixels]:
     with contextlib.closing(VideoReader(video)) as reader:
         return [frame.read() for frame in islice(reader, count)]
-
-
-def _write_pan(path: Path, count: int) -> Path:
-    """The camera moves along a drawn crowd."""
-    width, height = _VIDEO_SIZE
-    scene, writer = crowd_picture(size=(width + 2 * count, height)), VideoWriter(path, rate=30)
-    for step in range(count):
-        writer.write(scene[:, 2 * step : 2 * step + width], step / 30)
-    writer.close(count / 30)
-    return path
 
 
 def _write_photos(folder: Path, frame: Pixels, count: int) -> Path:
@@ -68,14 +56,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="pretrained/fast")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--video", type=Path, help="1080p footage (default: a pan along a drawn crowd)")
+    parser.add_argument("--video", type=Path, required=True, help="1080p footage")
     parser.add_argument("--frames", type=int, default=40)
     parser.add_argument("--photos", type=int, default=4, help="each is the video's first frame, enlarged, with grain")
     parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        folder, predict = Path(scratch), partial(_predict, args.model, args.device)
-        video = args.video or _write_pan(folder / "pan.mp4", args.frames)
+        video, folder, predict = args.video, Path(scratch), partial(_predict, args.model, args.device)
         photos = _write_photos(folder / "photos", _frames(video, 1)[0], args.photos)
         contenders = {
             "the model on decoded frames": partial(model_alone, args.model, args.device, video, args.frames),

@@ -1,9 +1,12 @@
 """YAML and LazyConfig files. Importing the package registers every model and data set with Detectron2."""
 
+import warnings
+
 from ..errors import require
 
 require("detectron2")
 
+import torch  # noqa: E402
 from detectron2.utils.file_io import PathManager  # noqa: E402
 
 from .. import backbone  # noqa: E402, F401
@@ -26,3 +29,6 @@ __all__ = [
 
 PathManager.register_handler(TimmHandler(), allow_override=True)
 PathManager.set_logging(False)  # iopath's telemetry, which fails noisily
+with warnings.catch_warnings():  # Detectron2 0.6's anchors set off a warning that torch gives once a process
+    warnings.simplefilter("ignore")
+    torch.meshgrid(torch.zeros(1))

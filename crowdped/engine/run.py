@@ -1,7 +1,6 @@
 """What ``crowdped train`` does on each rank."""
 
 import logging
-import warnings
 from pathlib import Path
 
 from detectron2.utils import comm
@@ -34,17 +33,12 @@ def trainer_class() -> type[Trainer]:
     return last[0]
 
 
-def _begin(experiment: Experiment) -> Experiment:
-    warnings.filterwarnings("ignore", message="torch.meshgrid: in an upcoming release")  # from Detectron2 0.6
-    return begin_experiment(experiment)
-
-
 def train(experiment: Experiment, resume: bool = False) -> bool:
     """Gives False if a signal ended the run early."""
     if not resume:
         RunFolder(experiment.settings.output_dir).refuse_a_run(experiment.keys["output_dir"])
     # A subclass is given a `cfg`, as in Detectron2. Its copy keeps what the command line set.
-    experiment = _begin(experiment)
+    experiment = begin_experiment(experiment)
     trainer = trainer_class()(experiment.cfg)
     trainer.resume_or_load(resume)
     trainer.train()
@@ -53,7 +47,7 @@ def train(experiment: Experiment, resume: bool = False) -> bool:
 
 def evaluate(experiment: Experiment, resume: bool = False) -> None:
     """Score trained weights under their own settings, but for those that the user has set."""
-    experiment, trainer = _begin(experiment), trainer_class()
+    experiment, trainer = begin_experiment(experiment), trainer_class()
     if not experiment.settings.test_sets:
         raise CrowdpedError(f"There is nothing to evaluate on: {experiment.keys['test_sets']} is empty.")
     stored = read_trained_weights(_weights_to_evaluate(experiment, resume))

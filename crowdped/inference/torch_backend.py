@@ -1,6 +1,5 @@
 """Runs a model in torch, on the fast path."""
 
-import warnings
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
@@ -24,13 +23,6 @@ from .backend import GPU_BATCH_SIZE, Backend, Fields
 from .completion import CropCompleter
 
 
-def _spend_meshgrid_warning() -> None:
-    """Detectron2 0.6's anchors set off a warning that torch gives once a process. No filter need stay behind."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        torch.meshgrid(torch.zeros(1))
-
-
 class TorchBackend(Backend):
     def __init__(
         self,
@@ -40,7 +32,6 @@ class TorchBackend(Backend):
         fp32: bool = False,
         part_scores: bool = False,
     ) -> None:
-        _spend_meshgrid_warning()
         self.card = card
         self.device = checked_device(device or default_device())
         self.dtype = compute_dtype(self.device, amp=not fp32)

@@ -118,9 +118,8 @@ def orientation_of(image: Image.Image) -> int:
     return value if isinstance(value, int) and value in _TURNS else 1
 
 
-def upright(image: Image.Image) -> Image.Image:
-    """Turned as EXIF says. Pillow's ``exif_transpose`` also writes the tags again, and fails on a mistyped one."""
-    orientation = orientation_of(image)
+def _turned(image: Image.Image, orientation: int) -> Image.Image:
+    """Pillow's ``exif_transpose`` also writes the tags again, and fails on a mistyped one."""
     return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image
 
 
@@ -153,14 +152,14 @@ def read_image(path: str | PathLike[str], annotated: Size | None = None, rotate:
     """
     with opened_image(path) as image:
         is_upright = _check_annotated_size(image, path, annotated) == _upright_size(image)
-        turn = _TURNS.get(orientation_of(image)) if is_upright else None
+        orientation = orientation_of(image) if is_upright else 1
         if (
             image.format in ("PNG", "TIFF")
             and image.mode in ("RGB", "RGBA")
             and ";16" in str(getattr(image, "tile", ""))
         ):
             image = _decode_with_opencv(path)
-        return rotated(to_rgb(image if turn is None else image.transpose(turn)), rotate)
+        return rotated(to_rgb(_turned(image, orientation)), rotate)
 
 
 def check_images(paths: Iterable[str]) -> None:
@@ -215,7 +214,7 @@ def as_pixels(picture: Picture) -> Pixels:
         if isinstance(picture, ImageFile.ImageFile) and picture.tile and picture.fp is None:
             raise CrowdpedError("The image's file was closed before it was read. Give its path, or keep it open.")
         with _naming_faults(getattr(picture, "filename", "") or "that was given"):
-            return to_rgb(upright(picture))
+            return to_rgb(_turned(picture, orientation_of(picture)))
     if not isinstance(picture, np.ndarray):
         raise CrowdpedError(
             f"Give a path, a PIL image, an RGB array or a list of them, not a {type(picture).__name__}."
