@@ -1,4 +1,4 @@
-"""Make one-pass training data from COCO photos. A teacher adds the people whom COCO leaves out, and every full box."""
+"""Make training data from COCO photos. A FEN adds every full box, and a teacher the people whom COCO leaves out."""
 
 import argparse
 import json
@@ -54,14 +54,14 @@ def main() -> int:
     add("photos", nargs="+", metavar="COCO_JSON")
     add("--unlabelled", type=Path, nargs="+", default=[], metavar="PHOTO", help="that the teacher alone labels")
     add("--empty", type=Path, nargs="+", default=[], metavar="PHOTO", help="known to show nobody")
-    add("--found", type=Path, required=True, metavar="ODGT", help="what `crowdped predict` found in the photos")
+    add("--found", type=Path, metavar="ODGT", help="what the teacher found in the photos, by `crowdped predict`")
     add("--fen", default="pretrained/accurate", metavar="MODEL", help="that completes the boxes")
     add("--split", required=True, help="a name for this part")
     add("--output", type=Path, default=Path("datasets/pretrained"), metavar="DIR")
     args = parser.parse_args()
 
     fen = Detector.load(args.fen)
-    teacher = {Path(each.file_name or "").name: each for each in read_results(args.found).images}
+    teacher = {Path(each.file_name or "").name: each for each in read_results(args.found).images} if args.found else {}
     truths = [record_truth(record) for name in args.photos for record in load_dataset(name).records]
     sources = [(Path(each.file_name), each.boxes, each.ignore) for each in truths]
     sources += [(path, np.zeros((0, 4)), np.zeros(0, bool)) for path in (*args.unlabelled, *args.empty)]
@@ -69,7 +69,7 @@ def main() -> int:
     lines, new_people, new_regions, of_nobody = [], 0, 0, 0
     for path, visible, ignore in tqdm(sources, desc="Labelling", unit="image", disable=None):
         labelled = len(visible)
-        if path not in args.empty:
+        if args.found and path not in args.empty:
             visible, ignore = mended(visible, ignore, teacher[path.name])
         new_people, new_regions = new_people + (~ignore[labelled:]).sum(), new_regions + ignore[labelled:].sum()
         full, of_nobody = visible.copy(), of_nobody + (not len(visible))

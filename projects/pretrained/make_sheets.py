@@ -1,7 +1,6 @@
-"""Make the training data of pretrained/fast from COCO photos: their full boxes are labelled by a FEN."""
+"""Make the collages that pretrained/fast learns from, out of photos with both boxes."""
 
 import argparse
-import json
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -10,17 +9,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
-from crowdped import Detector
 from crowdped.arrays import Flags, Floats, Pixels
 from crowdped.boxes import area, as_xywh
 from crowdped.data.catalog import load_dataset, record_truth
-from crowdped.files import write_text
-from crowdped.media.images import read_image, write_image
-from crowdped.synthetic.crowds import Labelled, Random, annotation_file, write_scenes
-
-Photo = tuple[Path, Floats, Floats, Flags]  # the file, and each row's full box, visible box and ignore flag
+from crowdped.formats.records import ImageTruth
+from crowdped.media.images import read_image
+from crowdped.synthetic.crowds import Labelled, Random, write_scenes
 
 _SHEET = (640, 480)
 _LEAST_SIDE = 12  # pixels: anyone smaller is an ignore region
@@ -33,28 +28,11 @@ def _gtboxes(full: Floats, visible: Floats, ignore: Flags) -> list[dict[str, Any
     return [{"tag": "person", "fbox": f, "vbox": v, "extra": {"ignore": int(i)}} for f, v, i in rows]
 
 
-def label_photos(fen: Detector, annotations: Sequence[str], empty: Sequence[Path], root: Path) -> list[Photo]:
-    """COCO's boxes are the visible ones. The FEN adds the full ones."""
-    truths = [record_truth(record) for name in annotations for record in load_dataset(name).records]
-    sources = [(Path(each.file_name), each.boxes, each.ignore) for each in truths]
-    sources += [(path, np.zeros((0, 4)), np.zeros(0, bool)) for path in empty]
-    photos, lines = [], []
-    for source, visible, ignore in tqdm(sources, desc="Labelling", unit="image"):
-        pixels, full = read_image(source), visible.copy()
-        estimated = fen.complete(pixels, visible[~ignore]).boxes
-        full[~ignore, :2] = np.minimum(estimated[:, :2], visible[~ignore, :2])
-        full[~ignore, 2:] = np.maximum(estimated[:, 2:], visible[~ignore, 2:])
-        photos.append((root / "Images" / f"photos_{source.stem}.jpg", full, visible, ignore))
-        write_image(photos[-1][0], pixels)
-        lines.append(json.dumps({"ID": photos[-1][0].stem, "gtboxes": _gtboxes(full, visible, ignore)}) + "\n")
-    write_text(annotation_file(root, "photos"), "".join(lines))
-    return photos
-
-
-def _cell(photo: Photo, cell: Floats, rng: Random) -> tuple[Pixels, list[dict[str, Any]]]:
+def _cell(photo: ImageTruth, cell: Floats, rng: Random) -> tuple[Pixels, list[dict[str, Any]]]:
     """The surroundings of one of the photo's people, at some zoom, to fill ``cell`` of a sheet."""
-    path, full, visible, ignore = photo
-    pixels, size = read_image(path), cell[2:] - cell[:2]
+    full, ignore = photo.boxes, photo.ignore
+    visible = full if photo.visible_boxes is None else photo.visible_boxes
+    pixels, size = read_image(photo.file_name), cell[2:] - cell[:2]
     limit = np.array(pixels.shape[1::-1])
     zoom = max(np.exp(rng.uniform(np.log(0.6), np.log(1.4))), *(size / limit))
     centre = visible[rng.integers(len(visible))].reshape(2, 2).mean(axis=0) if len(visible) else limit / 2
@@ -70,7 +48,7 @@ def _cell(photo: Photo, cell: Floats, rng: Random) -> tuple[Pixels, list[dict[st
     return np.asarray(resized, np.uint8), _gtboxes(full[inside], kept[inside], ignore[inside])
 
 
-def sheet(photos: Sequence[Photo], rng: Random) -> Labelled:
+def sheet(photos: Sequence[ImageTruth], rng: Random) -> Labelled:
     """Parts of three or four photos side by side: more people for each pixel, in ever new company."""
     width, height = _SHEET
     x, y, y2 = (int(side * rng.uniform(0.35, 0.65)) for side in (width, height, height))
@@ -89,15 +67,11 @@ def sheet(photos: Sequence[Photo], rng: Random) -> Labelled:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("fen", help="a run of configs/pretrained/fen.yaml, or pretrained/accurate")
-    add("annotations", nargs="+", metavar="COCO_JSON")
-    add("--backgrounds", type=Path, nargs="+", default=[], metavar="PHOTO", help="of nobody")
-    add("--sheets", type=int, default=4000, metavar="N", help="collages of crops to make (default: 4000)")
-    add("--output", type=Path, default=Path("datasets/pretrained"), metavar="DIR")
+    parser.add_argument("photos", type=Path, metavar="ODGT", help="from label_photos.py. The sheets go beside it.")
+    parser.add_argument("--count", type=int, default=4000, metavar="N", help="default: 4000")
     args = parser.parse_args()
-    photos = label_photos(Detector.load(args.fen), args.annotations, args.backgrounds, args.output)
-    write_scenes(args.output, "sheets", partial(sheet, photos), args.sheets)
+    photos = [record_truth(record) for record in load_dataset(str(args.photos)).records]
+    write_scenes(args.photos.parent, "sheets", partial(sheet, photos), args.count)
     return 0
 
 
