@@ -99,9 +99,13 @@ def replacing(path: Path) -> Iterator[Path]:
         raise CrowdpedError(f"Cannot write {path}: {error.strerror or error}.") from None
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
+        scratch.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def refuse_to_overwrite(output: Path, *inputs: Path) -> None:

@@ -21,13 +21,9 @@ Record = dict[str, Any]
 
 @dataclass
 class Dataset:
-    name: str
     records: list[Record]
-    labels: Truth
+    truth: Truth
     arguments: dict[str, Any]  # those that load it again
-
-    def truth(self) -> Truth:
-        return replace(self.labels, name=self.name)
 
 
 def to_record(image: ImageTruth, labelled: bool = True) -> Record:
@@ -109,7 +105,8 @@ def load_dataset(
     if source in _REGISTERED and source not in BUILTIN:
         given = {"image_folder": image_folder, "person_categories": person_categories, "boxes": boxes}
         options: dict[str, Any] = {"default_boxes": default_boxes, "split": split, **given} | _REGISTERED[source]
-        return replace(load_dataset(**options), name=source)
+        dataset = load_dataset(**options)
+        return replace(dataset, truth=replace(dataset.truth, name=source))
     if source in DatasetCatalog and source not in _REGISTERED:
         truth, records = _registered(source, boxes, default_boxes)
     else:
@@ -129,7 +126,7 @@ def load_dataset(
         "person_categories": list(person_categories),
         "boxes": "" if truth.knows("full") else "visible",
     }
-    return Dataset(truth.name, records, truth, arguments)
+    return Dataset(records, truth, arguments)
 
 
 _REGISTERED: dict[str, dict[str, Any]] = {}

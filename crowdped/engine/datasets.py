@@ -62,7 +62,7 @@ def count_test_people(experiment: Experiment, source: str, trained_on: Sequence[
     """The people in a test set, and how many of its images are among those that are trained on."""
     dataset = validation_set(experiment, source)
     learnt = {os.path.realpath(record["file_name"]) for each in trained_on for record in each.records}
-    people = sum(int((~image.ignore).sum()) for image in dataset.labels.images)
+    people = sum(int((~image.ignore).sum()) for image in dataset.truth.images)
     return people, sum(os.path.realpath(record["file_name"]) in learnt for record in dataset.records)
 
 
@@ -82,13 +82,15 @@ def check_learnable(experiment: Experiment, traits: ModelTraits, knows_both_boxe
             "make crowds with both boxes from COCO masks: see `crowdped compose --help`."
         )
     for dataset in datasets:
-        if traits.gives_visible_boxes and dataset.labels.boxes_assumed and known_boxes([dataset]):
+        if traits.gives_visible_boxes and dataset.truth.boxes_assumed and known_boxes([dataset]):
             raise CrowdpedError(
-                f"{dataset.name} has one box a person, and its format does not say which. Set {key} to visible, if the "
+                f"{dataset.truth.name} has one box a person, and its format does not say which. Set {key} to visible, if the "
                 "boxes go round what can be seen of each person, or to full, if they include the hidden parts."
             )
         if unlearnable := known_boxes([dataset]) - set(traits.learns_from):
-            raise CrowdpedError(f"This model cannot learn from {dataset.name}, with only {min(unlearnable)} boxes.")
+            raise CrowdpedError(
+                f"This model cannot learn from {dataset.truth.name}, with only {min(unlearnable)} boxes."
+            )
     if not traits.gives_visible_boxes and "visible" in kinds and len(kinds) > 1:
         raise CrowdpedError(
             "This model gives one box a person, but some training sets have only visible boxes and others full ones. "
@@ -111,7 +113,7 @@ def content_digest(datasets: Sequence[Dataset]) -> str:
     """The same wherever the files are. An image counts by its size in bytes, which spares reading it."""
     digest = hashlib.sha256()
     for dataset in datasets:
-        for image, record in zip(dataset.labels.images, dataset.records, strict=True):
+        for image, record in zip(dataset.truth.images, dataset.records, strict=True):
             digest.update(f"{image.known_boxes} {os.path.getsize(record['file_name'])}".encode())
             for values in (image.boxes, image.visible_boxes, image.ignore):
                 digest.update(b"" if values is None else np.asarray(values, np.float32).tobytes())

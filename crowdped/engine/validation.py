@@ -3,7 +3,6 @@
 import logging
 import os
 import shutil
-import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 import torch
 from detectron2.evaluation import DatasetEvaluator, DatasetEvaluators
 from detectron2.utils import comm
+from detectron2.utils.logger import log_every_n_seconds
 from torch import nn
 
 from ..config import Experiment
@@ -26,7 +26,6 @@ from .results import digest, results_name, store_results, weights_digest
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_REPORTS = 10
 _PIXELS_A_BATCH = 5_000_000  # on a GPU: four images of 800×1400, which take less memory than training on two
 
 Results = dict[str, Any]  # an evaluator's, such as {"bbox": {"AP": 90.0}}
@@ -57,8 +56,8 @@ class Validator:
         seen: Counter[str] = Counter()
         for source in self.settings.test_sets:
             dataset = validation_set(experiment, source)
-            seen[dataset.name] += 1
-            name = dataset.name + (f"_{seen[dataset.name]}" if seen[dataset.name] > 1 else "")
+            seen[name := dataset.truth.name] += 1
+            name += f"_{seen[name]}" if seen[name] > 1 else ""
             self.sources[name] = source
             self.tests[name] = digest(
                 content_digest([dataset]), self.settings.min_size_test, self.settings.max_size_test
@@ -128,7 +127,7 @@ class Validator:
 
     def _evaluate(self, model: nn.Module, device: torch.device, name: str, evaluator: DatasetEvaluator) -> Results:
         loader = self.builders.build_test_loader(self.experiment.cfg, self.sources[name])
-        done, reported = 0, time.monotonic()
+        done = 0
         evaluator.reset()
         with iterating(loader) as batches:
             if device.type == "cuda" and isinstance(loader, EvalLoader):
@@ -137,9 +136,7 @@ class Validator:
             for batch in batches:
                 evaluator.process(batch, model(batch))
                 done += len(batch)
-                if time.monotonic() - reported > _SECONDS_BETWEEN_REPORTS:
-                    reported = time.monotonic()
-                    logger.info("Evaluating on %s: %d images done", name, done)
+                log_every_n_seconds(logging.INFO, f"Evaluating on {name}: {done} images done", n=10, name=__name__)
         return dict(evaluator.evaluate() or {})
 
 

@@ -63,7 +63,7 @@ class CrowdEvaluator(DatasetEvaluator):
     ) -> None:
         """``about`` goes into ``scores.json``, under ``scored``, beside the data set."""
         dataset = load_dataset(dataset) if isinstance(dataset, str) else dataset
-        self._truth = truth = dataset.truth()
+        self._truth = truth = dataset.truth
         self._images = {image.id: image for image in truth.images}
         self._about = {"dataset": dataset.arguments, **(about or {})}
         kinds = [kind for kind in ("full", "visible") if truth.knows(kind)] if truth.labelled else []

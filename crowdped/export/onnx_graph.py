@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from v2f import V2FNet
 
 from ..errors import CrowdpedError
-from ..files import replacing
+from ..files import write_bytes
 from ..runtime.traits import ModelTraits, output_fields
 from ..runtime.tuning import copy_for_inference
 from ..weights.card import METADATA_KEY, ModelCard
@@ -90,5 +90,4 @@ def with_card(graph: onnx.ModelProto, card: ModelCard) -> bytes:
 
 
 def save_onnx(graph: onnx.ModelProto, card: ModelCard, path: Path) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(with_card(graph, card))
+    write_bytes(path, with_card(graph, card))

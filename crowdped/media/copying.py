@@ -6,7 +6,7 @@ from pathlib import Path
 
 from PIL import ExifTags, Image
 
-from ..files import replacing
+from ..files import write_bytes
 from .images import opened_image, orientation_of, read_image, write_image
 
 _MARKER = re.compile(rb"\xff[^\x00\x01\xd0-\xd8\xff]")  # the others are part of the compressed pixels
@@ -22,8 +22,7 @@ def copy_photo(source: Path, target: Path, rotate: int = 0) -> None:
     if content is None:
         write_image(target, read_image(source, rotate=rotate), quality=95)
     else:
-        with replacing(target) as scratch:
-            scratch.write_bytes(content)
+        write_bytes(target, content)
 
 
 def _without_metadata(jpeg: bytes, orientation: int) -> bytes:

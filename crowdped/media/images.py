@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageFile
 from .. import limits
 from ..arrays import Pixels, Size
 from ..errors import CrowdpedError, require
-from ..files import replacing
+from ..files import write_bytes
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".gif", ".ppm", ".pgm", ".jfif", ".avif"),
@@ -247,5 +247,4 @@ def encode_image(pixels: Pixels, suffix: str = ".jpg", quality: int = 92) -> byt
 
 
 def write_image(path: Path, pixels: Pixels, quality: int = 92) -> None:
-    with replacing(path) as scratch:
-        scratch.write_bytes(encode_image(pixels, path.suffix, quality))
+    write_bytes(path, encode_image(pixels, path.suffix, quality))

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from ..errors import CrowdpedError
-from ..files import replacing, write_text
+from ..files import write_bytes, write_text
 from .card import METADATA_KEY, ModelCard
 
 logger = logging.getLogger(__name__)
@@ -52,8 +52,7 @@ def is_plain(content: Any) -> bool:
 def write_checkpoint(path: Path, card: ModelCard, content: dict[str, Any]) -> None:
     buffer = BytesIO()  # written to a full disk, torch.save fails without saying why
     torch.save(content | {METADATA_KEY: card.to_json()}, buffer)
-    with replacing(path) as scratch:
-        scratch.write_bytes(buffer.getbuffer())
+    write_bytes(path, buffer.getvalue())
     logger.info("Saved %s", path)
 
 

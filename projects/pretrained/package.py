@@ -24,7 +24,7 @@ def main() -> int:
     model, card = read_model(args.run)
     export_safetensors(model.half(), card, args.output)
     detector, dataset = Detector.load(args.output, score_threshold=0), load_dataset(args.photos, boxes="visible")
-    truth, found = dataset.truth(), []
+    truth, found = dataset.truth, []
     for image, record in zip(truth.images, dataset.records, strict=True):
         people = detector(record["file_name"])
         found.append(ImageDetections(image.id, people.boxes, people.scores, people.visible_boxes, people.size))

@@ -32,7 +32,7 @@ def coco(folder, **more):
 
 def kinds(*arguments, **options):
     dataset = load_dataset(*arguments, **options)
-    return [record["known_boxes"] for record in dataset.records], dataset.labels.boxes_assumed
+    return [record["known_boxes"] for record in dataset.records], dataset.truth.boxes_assumed
 
 
 def test_a_box_that_the_labels_lack_is_not_filled_in(tmp_path):

@@ -105,7 +105,7 @@ def test_a_repeated_row_counts_once(tmp_path, form):
     source = data_set(tmp_path, form, [("person", 100), ("person", 300), ("person", 100), ("rider", 300)])
     assert people(source, "person", "rider") == at(100, 300)
     dataset = load_dataset(str(source), "", ["person", "rider"])
-    assert len(dataset.records[0]["annotations"]) == 2 and "2 repeated rows" in str(dataset.labels)
+    assert len(dataset.records[0]["annotations"]) == 2 and "2 repeated rows" in str(dataset.truth)
 
 
 @pytest.mark.parametrize(

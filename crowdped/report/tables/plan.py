@@ -110,7 +110,7 @@ class Planner:
         name, source = next(iter(validator.sources.items()))
         test_set = validation_set(experiment, source)
         fingerprint = digest(_settings(experiment), content_digest(datasets), content_digest([test_set]))[:8]
-        self._inspected[key] = _Inspected(fingerprint, results_name(name, oracle), test_set.truth())
+        self._inspected[key] = _Inspected(fingerprint, results_name(name, oracle), test_set.truth)
         return self._inspected[key]
 
 
