@@ -82,15 +82,14 @@ def check_learnable(experiment: Experiment, traits: ModelTraits, knows_both_boxe
             "make crowds with both boxes from COCO masks: see `crowdped compose --help`."
         )
     for dataset in datasets:
+        name = dataset.truth.name
         if traits.gives_visible_boxes and dataset.truth.boxes_assumed and known_boxes([dataset]):
             raise CrowdpedError(
-                f"{dataset.truth.name} has one box a person, and its format does not say which. Set {key} to visible, if the "
+                f"{name} has one box a person, and its format does not say which. Set {key} to visible, if the "
                 "boxes go round what can be seen of each person, or to full, if they include the hidden parts."
             )
         if unlearnable := known_boxes([dataset]) - set(traits.learns_from):
-            raise CrowdpedError(
-                f"This model cannot learn from {dataset.truth.name}, with only {min(unlearnable)} boxes."
-            )
+            raise CrowdpedError(f"This model cannot learn from {name}, with only {min(unlearnable)} boxes.")
     if not traits.gives_visible_boxes and "visible" in kinds and len(kinds) > 1:
         raise CrowdpedError(
             "This model gives one box a person, but some training sets have only visible boxes and others full ones. "

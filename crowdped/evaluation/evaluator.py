@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -55,17 +55,11 @@ class CrowdEvaluator(DatasetEvaluator):
     a COCO result list, ``detections.json``. A data set with no labels gets the files and no scores.
     """
 
-    def __init__(
-        self,
-        dataset: str | Dataset,
-        output_dir: str | PathLike[str] | None = None,
-        about: Mapping[str, Any] | None = None,
-    ) -> None:
-        """``about`` goes into ``scores.json``, under ``scored``, beside the data set."""
+    def __init__(self, dataset: str | Dataset, output_dir: str | PathLike[str] | None = None) -> None:
         dataset = load_dataset(dataset) if isinstance(dataset, str) else dataset
         self._truth = truth = dataset.truth
         self._images = {image.id: image for image in truth.images}
-        self._about = {"dataset": dataset.arguments, **(about or {})}
+        self._about = {"dataset": dataset.arguments}
         kinds = [kind for kind in ("full", "visible") if truth.knows(kind)] if truth.labelled else []
         self._scorers = {"bbox" if kind == "full" else kind: Scorer(truth, visible=kind == "visible") for kind in kinds}
         self.output_dir = None if output_dir is None else Path(output_dir)

@@ -110,7 +110,7 @@ class Difference:
 
 
 def paired_bootstrap(
-    first: Sequence[Ranking], second: Sequence[Ranking], protocol: str, resamples: int, seed: int = 0
+    first: Sequence[Ranking], second: Sequence[Ranking], protocol: str, resamples: int
 ) -> list[Difference]:
     """95% intervals for how two groups of runs, such as two methods' seeds, differ in mean AP and MR.
 
@@ -124,7 +124,7 @@ def paired_bootstrap(
     def differences(repeats: Indices | None) -> Floats:
         return mean_scores(second, repeats) - mean_scores(first, repeats)
 
-    images, rng = len(first[0].people_per_image), np.random.default_rng(seed)
+    images, rng = len(first[0].people_per_image), np.random.default_rng(0)
     samples = [differences(np.bincount(rng.integers(images, size=images), minlength=images)) for _ in range(resamples)]
     rows = zip(("AP", "MR"), differences(None), *np.percentile(samples, [2.5, 97.5], axis=0), strict=True)
     return [Difference(*row) for row in rows]

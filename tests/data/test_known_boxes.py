@@ -103,12 +103,12 @@ def test_only_the_known_box_is_scored(tmp_path, kind, key):
     right, wrong = Boxes(boxes([10, 10, 30, 90])), Boxes(boxes([60, 10, 80, 40]))
     full, seen = (right, wrong) if kind == "full" else (wrong, right)
     dataset = load_dataset(coco(tmp_path), boxes=kind)
-    evaluator = CrowdEvaluator(dataset, tmp_path / "out", about={"weights": "w.pth"})
+    evaluator = CrowdEvaluator(dataset, tmp_path / "out")
     found = Instances((60, 100), pred_boxes=full, pred_visible_boxes=seen, scores=torch.ones(1))
     evaluator.process(dataset.records, [{"instances": found}])
     assert {name: scores["Recall"] for name, scores in evaluator.evaluate().items()} == {key: 100}
     scored = json.loads((tmp_path / "out/scores.json").read_text())["scored"]
-    assert (scored["weights"], scored["dataset"]["source"]) == ("w.pth", str(tmp_path / "gt.json"))
+    assert scored["dataset"]["source"] == str(tmp_path / "gt.json")
 
 
 def test_a_data_sets_images_are_listed_with_their_ids(tmp_path):
