@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from detectron2 import model_zoo
 from detectron2.config import CfgNode
 from detectron2.structures import Boxes, Instances
 from torch import nn
@@ -79,6 +78,8 @@ def our_model(name: str, device: str, weights: str) -> tuple[Experiment, Any]:
 
 def stock_config(device: str) -> CfgNode:
     """Detectron2's Faster R-CNN R50-FPN, with one class. It gets the same ImageNet weights as ours."""
+    from detectron2 import model_zoo  # which warns in every process that imports it
+
     cfg = model_zoo.get_config("COCO-Detection/faster_rcnn_R_50_FPN_1x.yaml")
     cfg.MODEL.DEVICE, cfg.MODEL.WEIGHTS, cfg.MODEL.ROI_HEADS.NUM_CLASSES = device, "", 1
     cfg.MODEL.PIXEL_STD = [57.375, 57.12, 58.395]
