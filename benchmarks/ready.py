@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--frame", type=Path, help="default: a drawn crowd")
     parser.add_argument("--dense", action="store_true", help="for a one-pass model: export its dense graph")
     parser.add_argument("--int8", metavar="IMAGES", help="also time an int8 export, calibrated on these")
-    parser.add_argument("--accurate", action="store_true", help="also time pretrained/accurate, and complete")
+    parser.add_argument("--accurate", action="store_true", help="also time pretrained/accurate and fen, and complete")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
     parser.add_argument("--rounds", type=int, default=5)
     args = parser.parse_args()
@@ -81,12 +81,16 @@ def main() -> None:
             print(f"{name:<34}{timing}  {'   '.join(timings[each].over(timing) for each in references)}")
         if args.accurate:
             slow: dict[str, Contender] = {
-                f"accurate, tiles {tiles}": partial(ours, "pretrained/accurate", tiles=tiles) for tiles in ("off", "on")
+                "fen": partial(ours, "pretrained/fen"),
+                "fen, tiles off": partial(ours, "pretrained/fen", tiles="off"),
+                "accurate": partial(ours, "pretrained/accurate"),
             }
-            for name in ("fast", "accurate"):
+            for name in ("fast", "fen"):
                 slow[f"{name}.complete"] = partial(_complete, f"pretrained/{name}", frame, device=args.device)
-            for name, timing in race(slow, args.device, rounds=2).items():
-                print(f"{name:<34}{timing}")
+            timings = race(slow, args.device, rounds=3)
+            print("Speed over: fen")
+            for name, timing in timings.items():
+                print(f"{name:<34}{timing}  {timings['fen'].over(timing)}")
 
 
 if __name__ == "__main__":

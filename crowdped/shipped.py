@@ -9,7 +9,7 @@ from .errors import CrowdpedError
 _PACKAGE = Path(__file__).resolve().parent
 # Inside the package when installed from a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-READY_MODELS = ("pretrained/fast", "pretrained/accurate")
+FAST, ACCURATE, FEN = READY_MODELS = "pretrained/fast", "pretrained/accurate", "pretrained/fen"
 
 
 def shipped_configs() -> list[str]:
@@ -30,7 +30,7 @@ def find_config(name: str | Path) -> Path:
 
 
 def ready_model(name: object) -> Path | None:
-    """The file of ``pretrained/fast`` or ``pretrained/accurate``. None for any other name."""
+    """The file of one of the ``READY_MODELS``. None for any other name."""
     return _PACKAGE / f"{name}.safetensors" if (name := Path(str(name)).as_posix()) in READY_MODELS else None
 
 

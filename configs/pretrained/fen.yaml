@@ -1,4 +1,4 @@
-# The FEN of pretrained/accurate. projects/pretrained makes its data.
+# pretrained/fen: completes the visible boxes of any detector. projects/pretrained makes its data.
 VERSION: 2
 MODEL:
   META_ARCHITECTURE: CropFEN

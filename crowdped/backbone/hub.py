@@ -46,7 +46,7 @@ def load_hub_detector(name: str) -> tuple[Any, Any]:
         raise CrowdpedError(
             f"Cannot get the detector {name}: {str(error).splitlines()[0]}\n"
             "It must be an object detector that transformers knows, with safetensors weights. With no network, run "
-            f"`hf download {name} --local-dir DIR` elsewhere and give that folder as the detector; "
+            "the same command on a machine that has one and copy its $HF_HOME over; "
             "or use pretrained/fast, which needs no download."
         ) from None
     finally:

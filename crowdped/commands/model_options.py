@@ -48,9 +48,7 @@ def add_model_and_inputs(parser: argparse.ArgumentParser, optional: bool = False
         default="auto",
         help="look closer, in tiles (default: auto, at strips and at crowds of small people)",
     )
-    add(
-        "--detector", metavar="NAME", help="for pretrained/accurate: another COCO detector on Hugging Face, or a folder"
-    )
+    add("--detector", metavar="NAME", help="for pretrained/fen: another COCO detector on Hugging Face, or a folder")
     add("--config-file", metavar="FILE", help="for a checkpoint from another trainer: the config it was trained with")
     add("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     add("--fp32", action="store_true", help="do not use 16-bit arithmetic")

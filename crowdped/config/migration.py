@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..shipped import ACCURATE, FEN
 from .lazy_values import leaves
 from .provenance import REFERENCE_BATCH, REFERENCE_WORLD
 
@@ -24,11 +25,17 @@ def migrated(node: Any, key: str = "") -> Any:
     return f"{_MOVED_MODULES[module]}.{name}" if key.endswith("_target_") and module in _MOVED_MODULES else node
 
 
+def with_ready_model_renamed(values: dict[str, Any]) -> dict[str, Any]:
+    """Until release 0.4.0, pretrained/fen went by the name pretrained/accurate."""
+    starts_from_fen = (values.get("MODEL.META_ARCHITECTURE"), values.get("MODEL.WEIGHTS")) == ("CropFEN", ACCURATE)
+    return values | {"MODEL.WEIGHTS": FEN} if starts_from_fen else values
+
+
 def migrated_yaml(values: dict[str, Any]) -> dict[str, Any]:
     """Release 0.1.0, which had no EPOCHS, saved a schedule that it had scaled with the references still in it."""
     if values.keys() >= KEYS_OF_A_FULL_LISTING and "SOLVER.EPOCHS" not in values:
         return values | {REFERENCE_BATCH: 0, REFERENCE_WORLD: 0}
-    return values
+    return with_ready_model_renamed(values)
 
 
 def has_gbs_losses(description: dict[str, Any]) -> bool:

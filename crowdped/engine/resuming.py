@@ -9,7 +9,7 @@ from typing import Any
 
 from ..config import Experiment, load_experiment
 from ..config.experiment import ABSENT, shown
-from ..config.migration import has_gbs_losses, migrated
+from ..config.migration import has_gbs_losses, migrated, with_ready_model_renamed
 from ..config.settings import REFERENCES
 from ..errors import CrowdpedError
 from ..weights.card import METADATA_KEY, ModelCard
@@ -61,6 +61,7 @@ class Resumption:
         self.experiment, self.path, self.checkpoint = experiment, path, checkpoint
         if "run" in checkpoint:
             self.earlier = RunRecord(**migrated(json.loads(checkpoint["run"])))
+            self.earlier.values = with_ready_model_renamed(self.earlier.values)
         elif has_gbs_losses(ModelCard.from_json(checkpoint.get(METADATA_KEY), path).model):
             raise CrowdpedError(
                 f"{path} is from crowdped 0.1.0, whose Gaussian Balanced Sampling had another loss, so the run cannot "

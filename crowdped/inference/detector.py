@@ -70,7 +70,7 @@ class ImageDetector:
             part_scores: also give the EPM's score for each body part.
             size: the shorter side that images are resized to; by default the model's own.
             tiles: "auto" looks closer at strips and at crowds of small people, "on" at every image, "off" at none.
-            detector: for pretrained/accurate, another COCO detector: its name on Hugging Face, or a folder.
+            detector: for pretrained/fen, another COCO detector: its name on Hugging Face, or a folder.
             config: for a checkpoint that another trainer wrote, the config that it was trained with.
         """
         return cls(load_backend(model, device, fp32, part_scores, detector, config), score_threshold, size, tiles)

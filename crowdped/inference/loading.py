@@ -4,7 +4,7 @@ from os import PathLike
 from pathlib import Path
 
 from ..errors import CrowdpedError, require
-from ..shipped import find_model
+from ..shipped import ACCURATE, FEN, find_model, ready_model
 from .backend import Backend
 
 
@@ -18,6 +18,8 @@ def load_backend(
 ) -> Backend:
     """Imports only what this model needs: an ONNX export runs without torch."""
     path = find_model(name)
+    if detector and path == ready_model(ACCURATE):
+        path = find_model(FEN)
     if path.suffix.lower() == ".onnx":
         _refuse(path, part_scores=part_scores, detector=detector, config=config)
         require("onnx", "onnxruntime")
@@ -45,7 +47,7 @@ def load_backend(
 def _refuse(model: str | PathLike[str] | Path, **options: object) -> None:
     reasons = {
         "part_scores": "has no part scores. They come from a V2F-Net's EPM, in a run's folder or a safetensors file",
-        "detector": "finds people itself. Only pretrained/accurate takes another detector",
+        "detector": "finds people itself. Only pretrained/accurate and pretrained/fen take another detector",
         "config": "holds its own settings, and takes no config",
     }
     for option, value in options.items():

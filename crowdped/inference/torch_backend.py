@@ -18,6 +18,7 @@ from ..errors import CrowdpedError
 from ..media.resizing import resize_shortest_edge
 from ..runtime.traits import ModelTraits, output_fields
 from ..runtime.tuning import autocast, checked_device, compute_dtype, copy_for_inference
+from ..shipped import FEN
 from ..weights.card import ModelCard
 from .backend import GPU_BATCH_SIZE, Backend, Fields
 from .completion import CropCompleter
@@ -58,7 +59,7 @@ class TorchBackend(Backend):
 
     @cached_property
     def _crop_completer(self) -> CropCompleter:
-        fen, card = read_model("pretrained/accurate")
+        fen, card = read_model(FEN)
         return CropCompleter(fen, card.image_format, self.device, self.dtype)
 
     @torch.inference_mode()

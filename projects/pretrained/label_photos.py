@@ -55,7 +55,7 @@ def main() -> int:
     add("--unlabelled", type=Path, nargs="+", default=[], metavar="PHOTO", help="that the teacher alone labels")
     add("--empty", type=Path, nargs="+", default=[], metavar="PHOTO", help="known to show nobody")
     add("--found", type=Path, metavar="ODGT", help="what the teacher found in the photos, by `crowdped predict`")
-    add("--fen", default="pretrained/accurate", metavar="MODEL", help="that completes the boxes")
+    add("--fen", default="pretrained/fen", metavar="MODEL", help="that completes the boxes")
     add("--split", required=True, help="a name for this part")
     add("--output", type=Path, default=Path("datasets/pretrained"), metavar="DIR")
     args = parser.parse_args()

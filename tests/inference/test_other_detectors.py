@@ -63,7 +63,7 @@ def test_the_processors_size_and_padding_hold_in_any_precision(make, padding, dt
 
 @pytest.fixture(scope="module")
 def default():
-    return Detector.load("pretrained/accurate", size=64, device="cpu")
+    return Detector.load("pretrained/fen", size=64, device="cpu")
 
 
 def test_the_default_detector_in_a_folder_is_the_default_detector(default, tmp_path):
@@ -108,7 +108,7 @@ def state():
 
 before = state()
 from crowdped import Detector
-for name in ("pretrained/fast", "pretrained/accurate"):
+for name in ("pretrained/fast", "pretrained/accurate", "pretrained/fen"):
     Detector.load(name, size=64)(np.zeros((64, 64, 3), np.uint8))
 assert state() == before, (before, state())
 from crowdped.runtime.allocator import reuse_freed_memory

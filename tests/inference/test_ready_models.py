@@ -1,11 +1,12 @@
 import json
+from functools import cache
 
 import numpy as np
 import pytest
 import torch
 import transformers
 from detectron2.structures import Boxes
-from helpers import crowdped, sample
+from helpers import crowdped, sample, words
 from matplotlib.cbook import get_sample_data
 from PIL import Image
 from safetensors.torch import load_file
@@ -20,14 +21,9 @@ from crowdped.synthetic.figures import draw_figure, draw_street
 from v2f.crop_fen import decode, encode, windows
 
 
-@pytest.fixture(scope="module")
-def fast():
-    return Detector.load("pretrained/fast", device="cpu")
-
-
-@pytest.fixture(scope="module")
-def accurate():
-    return Detector.load("pretrained/accurate", device="cpu", size=320)
+@cache
+def ready(name):
+    return Detector.load(name, device="cpu", size=None if name == "pretrained/fast" else 320)
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +51,9 @@ def iou(a, b):
     return box_iou(torch.tensor(a).float(), torch.tensor(b).float()).numpy()
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate"])
-def test_complete_leaves_the_seen_alone_and_extends_the_hidden(name, scene, request):
-    detector, (pixels, full, visible) = request.getfixturevalue(name), scene
+@pytest.mark.parametrize("name", READY_MODELS)
+def test_complete_leaves_the_seen_alone_and_extends_the_hidden(name, scene):
+    detector, (pixels, full, visible) = ready(name), scene
     people = detector.complete(pixels, torch.tensor(visible), scores=[0.2, 0.7])
     assert people.scores.tolist() == pytest.approx([0.2, 0.7]) and np.array_equal(people.visible_boxes, visible)
     assert iou(visible, full)[1, 1] < 0.52 and (iou(people.boxes, full).diagonal() > [0.85, 0.65]).all()
@@ -66,9 +62,9 @@ def test_complete_leaves_the_seen_alone_and_extends_the_hidden(name, scene, requ
     assert (iou(twice.boxes / 6, people.boxes).diagonal() > 0.85).all()
 
 
-@pytest.mark.parametrize("name", ["fast", "accurate"])
-def test_a_portrait_has_one_person_who_goes_on_below_the_frame(name, portrait, request):
-    detector = request.getfixturevalue(name)
+@pytest.mark.parametrize("name", READY_MODELS)
+def test_a_portrait_has_one_person_who_goes_on_below_the_frame(name, portrait):
+    detector = ready(name)
     people = detector(portrait)
     assert len(people) == 1 and iou(people.visible_boxes, [[0, 12, 256, 300]]) > 0.7 and people.boxes[0, 3] > 400
     assert len(detector(draw_street((480, 320), np.random.default_rng(0)))) == 0
@@ -86,37 +82,59 @@ def test_a_portrait_has_one_person_who_goes_on_below_the_frame(name, portrait, r
         ("boxes", None),
     ],
 )
-def test_complete_refuses_what_are_not_corners_in_pixels(boxes, scores, fast, scene):
+def test_complete_refuses_what_are_not_corners_in_pixels(boxes, scores, scene):
     with pytest.raises(CrowdpedError):
-        fast.complete(scene[0], boxes, scores)
+        ready("pretrained/fast").complete(scene[0], boxes, scores)
 
 
 def test_the_files_are_small_and_of_their_recipes():
     assert sum(ready_model(name).stat().st_size for name in READY_MODELS) < 40e6
-    for name, recipe in (("fast", "fast"), ("accurate", "fen")):
-        stored, built = (
-            load_file(ready_model(f"pretrained/{name}")),
-            load_experiment(f"pretrained/{recipe}").build_model(),
-        )
+    for name in READY_MODELS:
+        stored, built = load_file(ready_model(name)), load_experiment(name).build_model()
         assert {k: v.shape for k, v in stored.items()} == {k: v.shape for k, v in built.state_dict().items()}
 
 
-def test_fast_needs_no_download_and_exports(scene, fast, tmp_path, monkeypatch):
+def test_fast_needs_no_download_and_exports(scene, tmp_path, monkeypatch):
     monkeypatch.setattr("socket.socket.connect", lambda *_: pytest.fail("it went to the network"))
     assert crowdped("export", "pretrained/fast", "--output", tmp_path / "fast.onnx") == 0
-    expected = fast(scene[0], score_threshold=0)[:2]
+    expected = ready("pretrained/fast")(scene[0], score_threshold=0)[:2]
     for fp32 in (True, False):
         people = Detector.load(tmp_path / "fast.onnx", fp32=fp32)(scene[0], score_threshold=0)[:2]
         assert (iou(people.boxes, expected.boxes).max(axis=0) > 0.95).all()
 
 
-def test_the_default_detector_gives_what_transformers_own_pipeline_does(accurate, portrait):
+def test_the_export_of_accurate_holds_detr_and_takes_any_shape(scene, portrait, tmp_path):
+    assert crowdped("export", "pretrained/accurate", "--dense", "--output", tmp_path / "m.onnx") == 0
+    exported, original = (
+        Detector.load(name, size=320, fp32=True) for name in (tmp_path / "m.onnx", "pretrained/accurate")
+    )
+    for picture in (scene[0], portrait):
+        ours, expected = exported(picture, 0)[:2], original(picture, 0)[:2]
+        np.testing.assert_allclose(ours.scores, expected.scores, atol=0.01)
+        np.testing.assert_allclose(ours.boxes, expected.boxes, atol=1)
+
+
+def test_a_run_of_the_fen_that_names_accurate_as_its_start_resumes_and_runs_again(data, tmp_path):
+    """As those of release 0.3.0 do."""
+    run, start = tmp_path / "run", {"MODEL.WEIGHTS": "pretrained/fen", "DATASETS.TRAIN": data / "annotation_val.odgt"}
+    options = words(start | {"SOLVER.MAX_ITER": 1, "SOLVER.IMS_PER_BATCH": 1, "OUTPUT_DIR": run})
+    assert crowdped("train", "--config-file", "pretrained/fen", *options) == 0
+    config, checkpoint = run / "config.yaml", torch.load(run / "model_final.pth")
+    assert "WEIGHTS: pretrained/fen" in config.read_text() and '"pretrained/fen"' in checkpoint["run"]
+    config.write_text(config.read_text().replace("WEIGHTS: pretrained/fen", "WEIGHTS: pretrained/accurate"))
+    checkpoint["run"] = checkpoint["run"].replace('"pretrained/fen"', '"pretrained/accurate"')
+    torch.save(checkpoint, run / "model_final.pth")
+    assert crowdped("train", "--config-file", config, "OUTPUT_DIR", tmp_path / "again") == 0
+    assert crowdped("train", "--config-file", config, "--resume", "SOLVER.MAX_ITER", 2) == 0
+
+
+def test_the_default_detector_gives_what_transformers_own_pipeline_does(portrait):
     model, processor = load_hub_detector(DETR)
     with torch.no_grad():
         output = model(**processor(Image.fromarray(portrait), do_resize=False, return_tensors="pt"))
     theirs = processor.post_process_object_detection(output, 0.5, [portrait.shape[:2]])[0]
     boxes = theirs["boxes"][theirs["labels"] == model.config.label2id["person"]].numpy()
-    ours = accurate.backend([portrait])[0]
+    ours = ready("pretrained/fen").backend([portrait])[0]
     assert len(boxes) == 1 and (iou(ours["boxes"][ours["scores"] > 0.4], boxes).max(axis=0) > 0.98).all()
 
 

@@ -1,4 +1,4 @@
-# The one-pass head on DETR's frozen ResNet and encoder.
+# pretrained/accurate: the one-pass head on DETR's frozen ResNet and encoder.
 _BASE_: base.yaml
 MODEL:
   PIXEL_MEAN: [123.675, 116.28, 103.53]
@@ -7,6 +7,8 @@ MODEL:
     NAME: build_detr_pan_backbone
   PAN:
     CHANNELS: [80, 160, 160, 160]
+  ONE_PASS:
+    SCORE_THRESH_TEST: 0.005
 INPUT:
   MIN_SIZE_TRAIN: [240, 290, 340, 400, 470, 550, 640, 760, 880]
   WINDOW: [704, 640]
@@ -15,8 +17,8 @@ INPUT:
 SOLVER:
   IMS_PER_BATCH: 3
   REFERENCE_BATCH_SIZE: 3
-  MAX_ITER: 12000
+  MAX_ITER: 9000
   EMA_DECAY: 0.998
   WARMUP_ITERS: 100
   CHECKPOINT_PERIOD: 200
-OUTPUT_DIR: output/pretrained/one_pass_detr
+OUTPUT_DIR: output/pretrained/accurate
