@@ -70,6 +70,11 @@ def test_a_portrait_has_one_person_who_goes_on_below_the_frame(name, portrait):
     assert len(detector(draw_street((480, 320), np.random.default_rng(0)))) == 0
 
 
+def test_accurate_boxes_the_whole_of_someone_who_fills_the_picture_at_its_own_size(portrait):
+    people = Detector.load("pretrained/accurate", device="cpu")(portrait)
+    assert len(people) == 1 and iou(people.visible_boxes, [[0, 12, 256, 300]]) > 0.85
+
+
 @pytest.mark.parametrize(
     "boxes, scores",
     [
