@@ -9,7 +9,8 @@ from .errors import CrowdpedError
 _PACKAGE = Path(__file__).resolve().parent
 # Inside the package when installed from a wheel, beside it in a checkout.
 SHIPPED = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-FAST, ACCURATE, FEN = READY_MODELS = "pretrained/fast", "pretrained/accurate", "pretrained/fen"
+ACCURATE, FEN = "pretrained/accurate", "pretrained/fen"
+READY_MODELS = ("pretrained/fast", ACCURATE, FEN)
 
 
 def shipped_configs() -> list[str]:

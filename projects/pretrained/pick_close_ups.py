@@ -5,9 +5,8 @@ import json
 import sys
 from pathlib import Path
 
-from PIL import Image
-
 from crowdped.files import write_text
+from crowdped.media.images import read_size
 
 _LEAST_SHARE = 0.6  # of the photo's longer side
 
@@ -15,8 +14,7 @@ _LEAST_SHARE = 0.6  # of the photo's longer side
 def is_close_up(line: str, images: Path) -> bool:
     record = json.loads(line)
     longest = max((max(each["vbox"][2:]) for each in record["gtboxes"] if not each["extra"]["ignore"]), default=0)
-    with Image.open(images / f"{record['ID']}.jpg") as photo:
-        return longest > _LEAST_SHARE * max(photo.size)
+    return longest > _LEAST_SHARE * max(read_size(images / f"{record['ID']}.jpg"))
 
 
 def main() -> int:
